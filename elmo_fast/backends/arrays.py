@@ -1,0 +1,96 @@
+"""The few array operations that numpy and torch spell differently.
+
+The engine works on whichever kind its back end uses. The `cpu` back end uses numpy, because a
+parallel torch operation hangs in a forked child and leaves threads spinning on our cores.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import torch
+
+# A numpy array or a torch tensor, as the back end chooses; never a mix.
+Array: TypeAlias = Any
+
+
+class Arrays(Protocol):
+    def empty(self, *shape: int) -> Array:
+        """float32"""
+
+    def zeros(self, *shape: int) -> Array:
+        """float32"""
+
+    def index(self, rows: np.ndarray) -> Array:
+        """Row numbers, in the form that indexes an array."""
+
+    def pool(self, values: Array, lengths: np.ndarray, how: str) -> Array:
+        """(layers, tokens, dim) to (sentences, layers, dim); zeros for an empty sentence."""
+
+    def from_tensor(self, tensor: torch.Tensor) -> Array: ...
+
+    def to_tensor(self, array: Array) -> torch.Tensor: ...
+
+    def to_numpy(self, array: Array) -> np.ndarray: ...
+
+
+class NumpyArrays:
+    def empty(self, *shape: int) -> np.ndarray:
+        return np.empty(shape, np.float32)
+
+    def zeros(self, *shape: int) -> np.ndarray:
+        return np.zeros(shape, np.float32)
+
+    def index(self, rows: np.ndarray) -> np.ndarray:
+        return rows
+
+    def pool(self, values: np.ndarray, lengths: np.ndarray, how: str) -> np.ndarray:
+        pooled = self.zeros(len(lengths), len(values), values.shape[2])
+        for row, tokens in enumerate(np.split(values, np.cumsum(lengths)[:-1], axis=1)):
+            if tokens.size:
+                # A float32 sum over a long protein loses digits.
+                pooled[row] = tokens.mean(1, np.float64) if how == "mean" else tokens.max(1)
+        return pooled
+
+    def from_tensor(self, tensor: torch.Tensor) -> np.ndarray:
+        return tensor.detach().float().cpu().numpy()
+
+    def to_tensor(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array)
+
+    def to_numpy(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+
+@dataclass(frozen=True)
+class TorchArrays:
+    device: torch.device
+
+    def empty(self, *shape: int) -> torch.Tensor:
+        return torch.empty(shape, dtype=torch.float32, device=self.device)
+
+    def zeros(self, *shape: int) -> torch.Tensor:
+        return torch.zeros(shape, dtype=torch.float32, device=self.device)
+
+    def index(self, rows: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(rows).to(self.device, torch.int64)
+
+    def pool(self, values: torch.Tensor, lengths: np.ndarray, how: str) -> torch.Tensor:
+        sentence = self.index(np.repeat(np.arange(len(lengths)), lengths))
+        by_token = values.transpose(0, 1)
+        return self.zeros(len(lengths), *by_token.shape[1:]).scatter_reduce_(
+            0,
+            sentence[:, None, None].expand_as(by_token),
+            by_token,
+            "mean" if how == "mean" else "amax",
+            include_self=False,
+        )
+
+    def from_tensor(self, tensor: torch.Tensor) -> torch.Tensor:
+        return tensor.detach().to(self.device, torch.float32)
+
+    def to_tensor(self, array: torch.Tensor) -> torch.Tensor:
+        return array
+
+    def to_numpy(self, array: torch.Tensor) -> np.ndarray:
+        return array.cpu().numpy()

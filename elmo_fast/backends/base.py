@@ -1,0 +1,70 @@
+"""What a back end does for the engine. P is the projection's width and C the cell's."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from elmo_fast.backends.arrays import Array, Arrays
+from elmo_fast.model.config import Config
+from elmo_fast.model.vocabulary import TokenIds
+from elmo_fast.model.weights import Weights
+
+
+class State(NamedTuple):
+    """The LSTMs' float32 state. A state of one row stands for every row of a batch."""
+
+    hidden: Array  # (layers, 2, rows, P)
+    cell: Array  # (layers, 2, rows, C)
+
+
+class PackedBatch(NamedTuple):
+    """Ragged rows, longest first, laid out step after step with no padding.
+
+    Each direction lists its tokens in its own reading order. Both therefore have the same live
+    rows at each step, and a back end knows nothing of reversal or of sentence markers.
+    """
+
+    step_rows: np.ndarray  # (steps,) int32: the first so many rows are live; positive, never grows
+    tokens: np.ndarray  # (2, step_rows.sum()) int32: rows of the token vectors
+
+
+@dataclass(frozen=True)
+class Limits:
+    """How much work the engine hands over at once."""
+
+    rows: int  # of a packed batch
+    tokens: int  # of a packed batch; longer ones are chunked over time
+    distinct_tokens: int  # of one call to the token encoder
+    window_bytes: int  # of the results that are computed together, and so held together
+
+
+class Backend(ABC):
+    """Holds no state between calls, and may be called from several threads."""
+
+    name: str
+    config: Config
+    device: torch.device
+    compute_type: str
+    arrays: Arrays
+    limits: Limits
+
+    @abstractmethod
+    def encode_tokens(self, ids: TokenIds) -> Array:
+        """(tokens, P) float32, for one token or more. The ids are in range."""
+
+    @abstractmethod
+    def run_lstm(
+        self, vectors: Array, batch: PackedBatch, state: State, keep_state: bool
+    ) -> tuple[Array, State | None]:
+        """Run as many layers as `state` has, and leave `state` as it is.
+
+        Returns (layers, 2, positions, P) float32, residuals included, in the batch's order; and,
+        if `keep_state`, each row's state after its last step.
+        """
+
+    @abstractmethod
+    def weights(self) -> Weights:
+        """CPU weights from which an equal back end can be built."""

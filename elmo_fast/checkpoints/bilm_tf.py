@@ -1,0 +1,169 @@
+"""bilm-tf's pair of files: `options.json` and HDF5 weights."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import h5py
+import numpy as np
+import torch
+
+from elmo_fast.checkpoints.bilm_tf_options import options_from_config, read_options
+from elmo_fast.errors import ModelError
+from elmo_fast.model import Model
+from elmo_fast.model.config import Config
+from elmo_fast.model.vocabulary import ByteVocabulary
+from elmo_fast.model.weights import (
+    CHAR_TABLE,
+    TOKEN_PROJECTION,
+    check_finite,
+    check_shape,
+    convolution_names,
+    highway_names,
+    lstm_names,
+)
+
+_FORGET_BIAS = 1.0
+
+
+def load(options_path: Path, weights_path: Path) -> Model:
+    config = read_options(options_path)
+    weights_path.stat()  # a missing file is a FileNotFoundError, not a damaged model
+    try:
+        with h5py.File(weights_path, "r", locking=False) as file:
+            tensors = _Tensors(file, f"{weights_path} (read with {options_path.name})")
+            _refuse_unused_layers(tensors, config)
+            arrays = _read_token_encoder(tensors, config) | _read_lstms(tensors, config)
+            if f"{_cell_group(tensors, 0, 0)}/W_P_0" not in tensors:
+                config = replace(config, projection_clip=None)  # TensorFlow clips projections only
+    except (OSError, KeyError, RuntimeError) as error:
+        raise ModelError(
+            f"{weights_path}: not a whole HDF5 weights file; it may be truncated ({error})"
+        ) from error
+    weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return Model(config, weights, ByteVocabulary(config.token_width))
+
+
+class _Tensors:
+    """An open weights file. A tensor's shape is checked before it is read."""
+
+    def __init__(self, file: h5py.File, source: str) -> None:
+        self._file = file
+        self.source = source
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._file
+
+    def read(self, name: str, *shape: int) -> np.ndarray:
+        dataset = self._file.get(name)
+        if not isinstance(dataset, h5py.Dataset):
+            raise ModelError(f"{self.source}: tensor {name}, of shape {shape}, is missing")
+        check_shape(self.source, name, dataset.shape or (), shape)
+        if dataset.dtype.kind != "f":
+            raise ModelError(f"{self.source}: tensor {name} holds {dataset.dtype}, not floats")
+        values: np.ndarray = dataset.astype(np.float32)[...]
+        check_finite(self.source, name, values)
+        return values
+
+
+def _cell_group(tensors: _Tensors, layer: int, direction: int) -> str:
+    lone_layer = f"RNN_{direction}/RNN/LSTMCell"
+    return lone_layer if layer == 0 and lone_layer in tensors else _stacked_cell(layer, direction)
+
+
+def _stacked_cell(layer: int, direction: int) -> str:
+    return f"RNN_{direction}/RNN/MultiRNNCell/Cell{layer}/LSTMCell"
+
+
+def _refuse_unused_layers(tensors: _Tensors, config: Config) -> None:
+    """Another model's options can fit the first layers, and would give wrong vectors silently."""
+    for name, declared in (
+        (f"CNN/W_cnn_{len(config.filters)}", f"{len(config.filters)} filters"),
+        (f"CNN_high_{config.highways}", f"{config.highways} highway layers"),
+        (_stacked_cell(config.lstm_layers, 0), f"{config.lstm_layers} LSTM layers"),
+    ):
+        if name in tensors:
+            raise ModelError(f"{tensors.source}: holds {name}, but the options say {declared}")
+
+
+def _read_token_encoder(tensors: _Tensors, config: Config) -> dict[str, np.ndarray]:
+    table = tensors.read("char_embed", config.char_count - 1, config.char_dim)
+    arrays = {CHAR_TABLE: np.concatenate([np.zeros_like(table[:1]), table])}
+
+    for index, (width, channels) in enumerate(config.filters):
+        weight, bias = convolution_names(index)
+        kernel = tensors.read(f"CNN/W_cnn_{index}", 1, width, config.char_dim, channels)
+        arrays[weight] = kernel[0].T
+        arrays[bias] = tensors.read(f"CNN/b_cnn_{index}", channels)
+
+    channels, projection_dim = config.channels, config.projection_dim
+    for index in range(config.highways):
+        group = f"CNN_high_{index}"
+        weight, bias = highway_names(index)
+        # bilm-tf's "carry" gate lets the transform through; ours keeps the input.
+        for name, prefix, shape in ((weight, "W", (channels, channels)), (bias, "b", (channels,))):
+            transform = tensors.read(f"{group}/{prefix}_transform", *shape)
+            carry = tensors.read(f"{group}/{prefix}_carry", *shape)
+            arrays[name] = np.concatenate([transform, -carry], axis=-1).T
+
+    weight, bias = TOKEN_PROJECTION
+    if channels == projection_dim and "CNN_proj" not in tensors:
+        arrays[weight] = np.eye(channels, dtype=np.float32)
+        arrays[bias] = np.zeros(channels, np.float32)
+    else:
+        arrays[weight] = tensors.read("CNN_proj/W_proj", channels, projection_dim).T
+        arrays[bias] = tensors.read("CNN_proj/b_proj", projection_dim)
+    return arrays
+
+
+def _read_lstms(tensors: _Tensors, config: Config) -> dict[str, np.ndarray]:
+    width, cells = config.projection_dim, config.cell_dim
+    arrays = {}
+    for layer in range(config.lstm_layers):
+        for direction in range(2):
+            group, names = _cell_group(tensors, layer, direction), lstm_names(layer, direction)
+            kernel = _swap_middle_gates(tensors.read(f"{group}/W_0", 2 * width, 4 * cells))
+            arrays[names.input], arrays[names.recurrent] = kernel[:width].T, kernel[width:].T
+            arrays[names.bias] = _swap_middle_gates(tensors.read(f"{group}/B", 4 * cells))
+            arrays[names.bias][cells : 2 * cells] += _FORGET_BIAS
+            if width == cells and f"{group}/W_P_0" not in tensors:
+                arrays[names.projection] = np.eye(cells, dtype=np.float32)
+            else:
+                arrays[names.projection] = tensors.read(f"{group}/W_P_0", cells, width).T
+    return arrays
+
+
+def _swap_middle_gates(values: np.ndarray) -> np.ndarray:
+    """Between TensorFlow's gate order (i, j, f, o) and ours (i, f, j, o), on the last axis."""
+    i, second, third, o = np.split(values, 4, axis=-1)
+    return np.concatenate([i, third, second, o], axis=-1)
+
+
+def save(model: Model, options_path: Path, weights_path: Path) -> None:
+    config = model.config
+    if not isinstance(model.vocabulary, ByteVocabulary) or config.word_dim:
+        raise ModelError("bilm-tf files cannot hold a model with its own dictionaries")
+    arrays = {name: tensor.detach().cpu().numpy() for name, tensor in model.weights.items()}
+    with h5py.File(weights_path, "w") as file:
+        file["char_embed"] = arrays[CHAR_TABLE][1:]
+        for index in range(len(config.filters)):
+            weight, bias = convolution_names(index)
+            file[f"CNN/W_cnn_{index}"] = arrays[weight].T[None]
+            file[f"CNN/b_cnn_{index}"] = arrays[bias]
+        for index in range(config.highways):
+            for name, prefix in zip(highway_names(index), "Wb", strict=True):
+                transform, keep = np.split(arrays[name], 2)
+                file[f"CNN_high_{index}/{prefix}_transform"] = transform.T
+                file[f"CNN_high_{index}/{prefix}_carry"] = -keep.T
+        file["CNN_proj/W_proj"] = arrays[TOKEN_PROJECTION.weight].T
+        file["CNN_proj/b_proj"] = arrays[TOKEN_PROJECTION.bias]
+        for layer in range(config.lstm_layers):
+            for direction in range(2):
+                group, names = _stacked_cell(layer, direction), lstm_names(layer, direction)
+                kernel = np.concatenate([arrays[names.input].T, arrays[names.recurrent].T])
+                gate_bias = arrays[names.bias].copy()
+                gate_bias[config.cell_dim : 2 * config.cell_dim] -= _FORGET_BIAS
+                file[f"{group}/W_0"] = _swap_middle_gates(kernel)
+                file[f"{group}/B"] = _swap_middle_gates(gate_bias)
+                file[f"{group}/W_P_0"] = arrays[names.projection].T
+    options_path.write_text(json.dumps(options_from_config(config), indent=2) + "\n", "utf-8")

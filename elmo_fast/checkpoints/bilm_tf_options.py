@@ -1,0 +1,84 @@
+"""bilm-tf's `options.json`, to and from a `Config`."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from elmo_fast.errors import ModelError
+from elmo_fast.model.config import Config
+from elmo_fast.model.weights import weight_shapes
+
+_MAX_FILE_BYTES = 1 << 20
+
+
+def read_options(path: Path) -> Config:
+    if path.stat().st_size > _MAX_FILE_BYTES:
+        raise ModelError(f"{path}: too large for an options file; is this the weights file?")
+    try:
+        # Given bytes, json finds the encoding and skips a byte order mark.
+        options = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ModelError(f"{path}: not a JSON options file ({error})") from error
+    return config_from_options(path, options)
+
+
+def config_from_options(source: object, options: Any) -> Config:
+    """Keys that only training reads are ignored. `source` names the file in errors."""
+    if not isinstance(options, Mapping) or "lstm" not in options:
+        raise ModelError(f"{source}: not the options of a bilm-tf model: there is no 'lstm' key")
+    if "char_cnn" not in options:
+        raise ModelError(
+            f"{source}: there is no 'char_cnn' key, so this model looks words up in an "
+            "'embedding' table. Only models that read characters are supported"
+        )
+    try:
+        lstm, cnn = options["lstm"], options["char_cnn"]
+        config = Config(
+            projection_dim=lstm["projection_dim"],
+            cell_dim=lstm["dim"],
+            lstm_layers=lstm.get("n_layers", 1),
+            residual=_flag("use_skip_connections", lstm.get("use_skip_connections")),
+            cell_clip=lstm.get("cell_clip") or None,
+            projection_clip=lstm.get("proj_clip") or None,
+            filters=tuple((width, channels) for width, channels in cnn["filters"]),
+            activation=cnn["activation"],
+            highways=cnn.get("n_highway") or 0,
+            char_dim=cnn["embedding"]["dim"],
+            token_width=cnn["max_characters_per_token"],
+        )
+        weight_shapes(config)
+    except KeyError as error:
+        raise ModelError(f"{source}: the key {error} is missing") from error
+    except ModelError as error:
+        raise ModelError(f"{source}: {error}") from error
+    except (TypeError, ValueError, AttributeError) as error:
+        raise ModelError(f"{source}: 'lstm' or 'char_cnn' is malformed ({error})") from error
+    return config
+
+
+def _flag(name: str, value: object) -> bool:
+    if value not in (True, False, None):
+        raise ModelError(f"{name} is {value!r}; expected true or false")
+    return bool(value)
+
+
+def options_from_config(config: Config) -> dict[str, Any]:
+    return {
+        "lstm": {
+            "projection_dim": config.projection_dim,
+            "dim": config.cell_dim,
+            "n_layers": config.lstm_layers,
+            "use_skip_connections": config.residual,
+            "cell_clip": config.cell_clip,
+            "proj_clip": config.projection_clip,
+        },
+        "char_cnn": {
+            "filters": [list(pair) for pair in config.filters],
+            "activation": config.activation,
+            "n_highway": config.highways,
+            "embedding": {"dim": config.char_dim},
+            "n_characters": config.char_count,
+            "max_characters_per_token": config.token_width,
+        },
+    }

@@ -1,0 +1,49 @@
+"""The `elmo-fast` command. Each subcommand is a module with `add_arguments` and `run`."""
+
+import argparse
+import importlib
+import sys
+import warnings
+from collections.abc import Sequence
+
+from elmo_fast import __version__
+from elmo_fast.errors import BackendError
+
+_COMMANDS = {
+    "embed": "write the vectors of a corpus to a file",
+    "info": "show which back ends work here, and why any is missing",
+    "check": "measure the error and the speed of each back end on a model",
+    "convert": "write a model in another format",
+    "train": "train a biLM on a corpus",
+}
+_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = sys.argv[1:] if argv is None else list(argv)
+    parser = argparse.ArgumentParser(prog="elmo-fast", description="ELMo vectors, fast.")
+    parser.add_argument("--version", action="version", version=f"elmo-fast {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, summary in _COMMANDS.items():
+        # An abbreviation that works today would break when a later flag shares its prefix.
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if argv[:1] == [name]:
+            module = importlib.import_module(f"{__name__}.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    arguments = parser.parse_args(argv)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = _show_warning
+        try:
+            return int(arguments.run(arguments) or 0)
+        except (ValueError, OSError, BackendError) as error:
+            print(f"elmo-fast: error: {error}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            print("elmo-fast: interrupted", file=sys.stderr)
+            return _INTERRUPTED
+
+
+def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
+    print(f"elmo-fast: warning: {message}", file=sys.stderr)

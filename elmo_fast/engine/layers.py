@@ -1,0 +1,51 @@
+"""Which layers a caller wants, and how they are reduced."""
+
+import operator
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+Layers: TypeAlias = str | int | Sequence[int]
+
+_CHOICES = "'all', 'top', 'average', 'sum', an index or a list of indices"
+
+
+@dataclass(frozen=True)
+class LayerSelection:
+    groups: tuple[tuple[int, ...], ...]  # each group of layers adds up to one layer of the result
+    keep_axis: bool = True
+    divisor: int = 1
+
+    @classmethod
+    def parse(cls, layers: Layers, num_layers: int) -> "LayerSelection":
+        every = tuple(range(num_layers))
+        if isinstance(layers, str):
+            named = {
+                "all": cls(tuple((layer,) for layer in every)),
+                "top": cls((every[-1:],), keep_axis=False),
+                "sum": cls((every,), keep_axis=False),
+                "average": cls((every,), keep_axis=False, divisor=num_layers),
+            }
+            if layers not in named:
+                raise ValueError(f"layers is {layers!r}; expected {_CHOICES}")
+            return named[layers]
+        if not hasattr(layers, "__iter__"):
+            return cls(((_layer_index(layers, num_layers),),), keep_axis=False)
+        groups = tuple((_layer_index(layer, num_layers),) for layer in layers)
+        if not groups:
+            raise ValueError(f"layers is empty; expected {_CHOICES}")
+        return cls(groups)
+
+    @property
+    def depth(self) -> int:
+        """The LSTM layers that have to run."""
+        return max(map(max, self.groups))
+
+
+def _layer_index(layer: Any, num_layers: int) -> int:
+    if isinstance(layer, bool) or not hasattr(layer, "__index__"):
+        raise TypeError(f"layers holds {layer!r}; expected {_CHOICES}")
+    index = operator.index(layer)
+    if not -num_layers <= index < num_layers:
+        raise ValueError(f"there is no layer {index}: the model has layers 0 to {num_layers - 1}")
+    return index % num_layers

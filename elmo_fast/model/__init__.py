@@ -1,0 +1,16 @@
+"""What an ELMo model is: its config, weights and vocabulary, and the reference maths."""
+
+from dataclasses import dataclass
+
+from elmo_fast.model.config import Config
+from elmo_fast.model.vocabulary import Vocabulary
+from elmo_fast.model.weights import Weights
+
+
+@dataclass(frozen=True)
+class Model:
+    """What every loader returns. No trace of the file format is left in it."""
+
+    config: Config
+    weights: Weights
+    vocabulary: Vocabulary

@@ -1,0 +1,24 @@
+import pytest
+from hypothesis import settings
+
+from elmo_fast.model.seeded import seeded_model
+from tests.support.models import TINY, write_folder
+from tests.support.outside_data import TENSORFLOW_SETS, TensorFlowSet
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tiny_model():
+    return seeded_model(TINY)
+
+
+@pytest.fixture(scope="session")
+def tiny_folder(tiny_model, tmp_path_factory):
+    return write_folder(tiny_model, tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(params=TENSORFLOW_SETS)
+def tensorflow_set(request):
+    return TensorFlowSet(request.param)
