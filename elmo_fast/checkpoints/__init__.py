@@ -10,7 +10,7 @@ from elmo_fast.model import Model
 
 def load_model(source: str | os.PathLike[str]) -> Model:
     """The model in a folder."""
-    folder = Path(source)
+    folder = Path(__file__).parent.parent / "demo" if source == "demo" else Path(source)
     options, weights = list(folder.glob("*options.json")), list(folder.glob("*weights.hdf5"))
     if len(options) != 1 or len(weights) != 1:
         raise ModelError(f"{folder}: expected one options file and one weights file")
