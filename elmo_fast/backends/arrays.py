@@ -14,6 +14,15 @@ import torch
 Array: TypeAlias = Any
 
 
+def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
+    """A copy from pageable memory would wait for all that is queued on a GPU's stream."""
+    tensor = torch.from_numpy(np.ascontiguousarray(array))
+    if device.type != "cuda":
+        return tensor.to(device)
+    # torch keeps the pinned block from reuse until the copy is done.
+    return tensor.pin_memory().to(device, non_blocking=True)
+
+
 class Arrays(Protocol):
     def empty(self, *shape: int) -> Array:
         """float32"""
@@ -73,7 +82,7 @@ class TorchArrays:
         return torch.zeros(shape, dtype=torch.float32, device=self.device)
 
     def index(self, rows: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(rows).to(self.device, torch.int64)
+        return upload(rows.astype(np.int64, copy=False), self.device)
 
     def pool(self, values: torch.Tensor, lengths: np.ndarray, how: str) -> torch.Tensor:
         sentence = self.index(np.repeat(np.arange(len(lengths)), lengths))
