@@ -1,0 +1,1 @@
+"""The reference and `Encoder`, held to what AllenNLP computes."""
