@@ -3,20 +3,70 @@
 import os
 from pathlib import Path
 
-from elmo_fast.checkpoints import bilm_tf
+from elmo_fast.checkpoints import archives, bilm_tf, downloads, folders, hub, many_langs, native
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 
+NAMES = (*downloads.RELEASED, "demo")
+
+_DEMO_FOLDER = Path(__file__).parent.parent / "demo"
+_TORCH_SUFFIXES = (".th", ".pt", ".pth", ".bin")
+
 
 def load_model(source: str | os.PathLike[str]) -> Model:
-    """The model in a folder."""
-    folder = Path(__file__).parent.parent / "demo" if source == "demo" else Path(source)
-    options, weights = list(folder.glob("*options.json")), list(folder.glob("*weights.hdf5"))
-    if len(options) != 1 or len(weights) != 1:
-        raise ModelError(f"{folder}: expected one options file and one weights file")
-    return load_files(options[0], weights[0])
+    """The model of a name, a folder, a weights file, an archive, a URL or `hf://owner/repo`.
+
+    Only a string can be a name, and a name beats a folder.
+    """
+    if source == "demo":
+        return _load(_DEMO_FOLDER)
+    name = "5.5b" if source == "5.5B" else source
+    if isinstance(name, str) and name in downloads.RELEASED:
+        return load_files(*downloads.released_urls(name))
+    path = local_path(source)
+    if source == "" or not path.exists():
+        raise FileNotFoundError(
+            f"the model {os.fspath(source)!r} is not a file, a folder, a URL or one of the names "
+            f"{', '.join(NAMES)}"
+        )
+    return _load(path)
 
 
 def load_files(options: str | os.PathLike[str], weights: str | os.PathLike[str]) -> Model:
-    """The model in a pair of bilm-tf files."""
-    return bilm_tf.load(Path(options), Path(weights))
+    """The model in bilm-tf's options, and its weights or AllenNLP's. Either may be a URL."""
+    if downloads.is_url(options) and downloads.is_url(weights):
+        options, weights = downloads.fetch(str(options), str(weights))  # one error names both
+    options_path = local_path(options)
+    return _load(local_path(weights), options_path)
+
+
+def local_path(source: str | os.PathLike[str]) -> Path:
+    """The path itself, or the download of a URL or an `hf://` address."""
+    if isinstance(source, str) and source.startswith(hub.SCHEME):
+        return hub.fetch(source)
+    if downloads.is_url(source):
+        return downloads.fetch(str(source))[0]
+    return Path(os.path.expanduser(source))
+
+
+def _load(path: Path, options: Path | None = None) -> Model:
+    if path.is_dir():
+        return _load_weights(folders.find_weights(path), options)
+    if path.suffix not in _TORCH_SUFFIXES and archives.is_archive(path):  # torch writes zips too
+        with archives.unpacked(path) as folder:
+            return _load(folder, options)
+    return _load_weights(path, options)
+
+
+def _load_weights(path: Path, options: Path | None) -> Model:
+    if path.suffix in _TORCH_SUFFIXES:
+        from elmo_fast.checkpoints import allennlp
+
+        return allennlp.load(path, options)
+    if path.suffix == native.SUFFIX or path.name in many_langs.WEIGHT_FILES:
+        if options is not None:
+            raise ModelError(f"{path}: has its own settings; give it as the model, with no options")
+        return native.load(path) if path.suffix == native.SUFFIX else many_langs.load(path.parent)
+    if options is None and path.suffix == ".json":
+        raise ModelError(f"{path}: give the model's folder or its weights file, not its options")
+    return bilm_tf.load(options or folders.find_options(path), path)

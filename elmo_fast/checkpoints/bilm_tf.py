@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from elmo_fast.checkpoints.bilm_tf_options import options_from_config, read_options
+from elmo_fast.checkpoints.files import check_present
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 from elmo_fast.model.config import Config
@@ -28,11 +29,14 @@ _FORGET_BIAS = 1.0
 
 def load(options_path: Path, weights_path: Path) -> Model:
     config = read_options(options_path)
-    weights_path.stat()  # a missing file is a FileNotFoundError, not a damaged model
+    check_present(weights_path)
     try:
         with h5py.File(weights_path, "r", locking=False) as file:
             tensors = _Tensors(file, f"{weights_path} (read with {options_path.name})")
             _refuse_unused_layers(tensors, config)
+            if tensors.shape("char_embed")[:1] == (config.char_count,):
+                # Trained with n_characters 262, by mistake. AllenNLP keeps the spare row too.
+                config = replace(config, char_count=config.char_count + 1)
             arrays = _read_token_encoder(tensors, config) | _read_lstms(tensors, config)
             if f"{_cell_group(tensors, 0, 0)}/W_P_0" not in tensors:
                 config = replace(config, projection_clip=None)  # TensorFlow clips projections only
@@ -54,13 +58,18 @@ class _Tensors:
     def __contains__(self, name: str) -> bool:
         return name in self._file
 
+    def shape(self, name: str) -> tuple[int, ...]:
+        return getattr(self._file.get(name), "shape", None) or ()
+
     def read(self, name: str, *shape: int) -> np.ndarray:
         dataset = self._file.get(name)
         if not isinstance(dataset, h5py.Dataset):
             raise ModelError(f"{self.source}: tensor {name}, of shape {shape}, is missing")
-        check_shape(self.source, name, dataset.shape or (), shape)
+        check_shape(self.source, name, self.shape(name), shape)
         if dataset.dtype.kind != "f":
             raise ModelError(f"{self.source}: tensor {name} holds {dataset.dtype}, not floats")
+        if dataset.external or not dataset.id.get_storage_size():
+            raise ModelError(f"{self.source}: tensor {name} has no values in this file")
         values: np.ndarray = dataset.astype(np.float32)[...]
         check_finite(self.source, name, values)
         return values
@@ -134,15 +143,25 @@ def _read_lstms(tensors: _Tensors, config: Config) -> dict[str, np.ndarray]:
 
 
 def _swap_middle_gates(values: np.ndarray) -> np.ndarray:
-    """Between TensorFlow's gate order (i, j, f, o) and ours (i, f, j, o), on the last axis."""
-    i, second, third, o = np.split(values, 4, axis=-1)
-    return np.concatenate([i, third, second, o], axis=-1)
+    """Between TensorFlow's gate order (i, j, f, o) and ours (i, f, j, o), on the last axis.
+
+    In place and a row at a time, as a second copy of the kernels would double the time to load.
+    """
+    for gates in values.reshape(-1, 4, values.shape[-1] // 4):
+        gates[1:3] = gates[2:0:-1]  # numpy buffers an overlap
+    return values
+
+
+def check_can_hold(model: Model) -> None:
+    if not isinstance(model.vocabulary, ByteVocabulary) or model.config.word_dim:
+        raise ModelError(
+            "bilm-tf files cannot hold a model with its own dictionaries; use safetensors"
+        )
 
 
 def save(model: Model, options_path: Path, weights_path: Path) -> None:
+    check_can_hold(model)
     config = model.config
-    if not isinstance(model.vocabulary, ByteVocabulary) or config.word_dim:
-        raise ModelError("bilm-tf files cannot hold a model with its own dictionaries")
     arrays = {name: tensor.detach().cpu().numpy() for name, tensor in model.weights.items()}
     with h5py.File(weights_path, "w") as file:
         file["char_embed"] = arrays[CHAR_TABLE][1:]
@@ -163,7 +182,7 @@ def save(model: Model, options_path: Path, weights_path: Path) -> None:
                 kernel = np.concatenate([arrays[names.input].T, arrays[names.recurrent].T])
                 gate_bias = arrays[names.bias].copy()
                 gate_bias[config.cell_dim : 2 * config.cell_dim] -= _FORGET_BIAS
-                file[f"{group}/W_0"] = _swap_middle_gates(kernel)
+                file[f"{group}/W_0"] = _swap_middle_gates(np.ascontiguousarray(kernel))
                 file[f"{group}/B"] = _swap_middle_gates(gate_bias)
                 file[f"{group}/W_P_0"] = arrays[names.projection].T
     options_path.write_text(json.dumps(options_from_config(config), indent=2) + "\n", "utf-8")

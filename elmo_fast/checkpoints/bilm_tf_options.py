@@ -1,26 +1,17 @@
 """bilm-tf's `options.json`, to and from a `Config`."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from elmo_fast.checkpoints.files import read_json, reading_settings
 from elmo_fast.errors import ModelError
 from elmo_fast.model.config import Config
 from elmo_fast.model.weights import weight_shapes
 
-_MAX_FILE_BYTES = 1 << 20
-
 
 def read_options(path: Path) -> Config:
-    if path.stat().st_size > _MAX_FILE_BYTES:
-        raise ModelError(f"{path}: too large for an options file; is this the weights file?")
-    try:
-        # Given bytes, json finds the encoding and skips a byte order mark.
-        options = json.loads(path.read_bytes())
-    except (ValueError, RecursionError) as error:
-        raise ModelError(f"{path}: not a JSON options file ({error})") from error
-    return config_from_options(path, options)
+    return config_from_options(path, read_json(path))
 
 
 def config_from_options(source: object, options: Any) -> Config:
@@ -32,7 +23,7 @@ def config_from_options(source: object, options: Any) -> Config:
             f"{source}: there is no 'char_cnn' key, so this model looks words up in an "
             "'embedding' table. Only models that read characters are supported"
         )
-    try:
+    with reading_settings(source):
         lstm, cnn = options["lstm"], options["char_cnn"]
         config = Config(
             projection_dim=lstm["projection_dim"],
@@ -48,12 +39,6 @@ def config_from_options(source: object, options: Any) -> Config:
             token_width=cnn["max_characters_per_token"],
         )
         weight_shapes(config)
-    except KeyError as error:
-        raise ModelError(f"{source}: the key {error} is missing") from error
-    except ModelError as error:
-        raise ModelError(f"{source}: {error}") from error
-    except (TypeError, ValueError, AttributeError) as error:
-        raise ModelError(f"{source}: 'lstm' or 'char_cnn' is malformed ({error})") from error
     return config
 
 

@@ -3,7 +3,8 @@
 import json
 import pickle
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +34,19 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ModelError(f"{path}: not a JSON file ({error})") from error
+
+
+@contextmanager
+def reading_settings(source: object) -> Iterator[None]:
+    """Whatever is wrong with the settings read in this block is a `ModelError` about `source`."""
+    try:
+        yield
+    except KeyError as error:
+        raise ModelError(f"{source}: the key {error} is missing") from error
+    except ModelError as error:
+        raise ModelError(f"{source}: {error}") from error
+    except (TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise ModelError(f"{source}: the settings are malformed ({error})") from error
 
 
 def read_state_dict(path: Path) -> dict[str, torch.Tensor]:

@@ -1,0 +1,58 @@
+"""Models on the Hugging Face Hub: `hf://owner/repo[@revision][/path]`."""
+
+import os
+import re
+from fnmatch import fnmatch
+from functools import partial
+from pathlib import Path, PurePosixPath
+from urllib.parse import quote, unquote
+
+from elmo_fast.checkpoints.cache import cache_folder, cached
+from elmo_fast.checkpoints.folders import WEIGHT_PATTERNS
+
+SCHEME = "hf://"
+
+_ADDRESS = re.compile(SCHEME + r"(\w[\w.-]*/\w[\w.-]*)(?:@([^/]+))?((?:/[^/\\]+)*)/?")
+_MODEL_FILES = (*WEIGHT_PATTERNS, "*.json", "*.dic")
+
+
+def fetch(address: str) -> Path:
+    """The file or the folder in the cache. Only a missing one touches the network."""
+    match = _ADDRESS.fullmatch(address)
+    if not match or ".." in match[3].split("/"):
+        raise ValueError(f"{address} is not of the form hf://owner/repo[@revision][/path]")
+    repo, revision, path = match[1], unquote(match[2] or "main"), match[3].lstrip("/")
+    # One flat name for each address, so that a part of a repository never passes for the whole.
+    name = quote(f"{repo.partition('/')[2]}@{revision}/{path}".rstrip("/"), safe="@")
+    entry = cache_folder() / "hub" / repo.partition("/")[0] / name
+    try:
+        return cached(entry, partial(_download, repo, revision, path))
+    except ImportError as error:
+        raise OSError(f"{address} needs huggingface_hub: pip install 'elmo-fast[hub]'") from error
+    except Exception as error:  # the types depend on the version of its HTTP library
+        raise OSError(
+            f"could not download {address} ({error}).\nTo do it by hand, save it as {entry}\n"
+            "ELMO_FAST_CACHE moves the cache, and HF_ENDPOINT names a mirror of the Hub."
+        ) from error
+
+
+def _download(repo: str, revision: str, path: str, target: Path) -> None:
+    from huggingface_hub import HfApi
+
+    api = HfApi(endpoint=os.environ.get("HF_ENDPOINT"))
+    info = api.model_info(repo, revision=revision, timeout=30)
+    files = [sibling.rfilename for sibling in info.siblings or []]
+    names = [path] if path in files else [name for name in files if _is_model_file(name, path)]
+    if not names:
+        raise FileNotFoundError("no model's files are there")
+    copy = target.with_name("repository")
+    for name in names:
+        api.hf_hub_download(repo, name, revision=info.sha, local_dir=copy)
+    os.replace(copy / path, target)
+
+
+def _is_model_file(name: str, folder: str) -> bool:
+    file = PurePosixPath(name)
+    return file.is_relative_to(folder) and any(
+        fnmatch(file.name.lower(), pattern) for pattern in _MODEL_FILES
+    )

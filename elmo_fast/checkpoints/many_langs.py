@@ -1,0 +1,191 @@
+"""ELMoForManyLangs's folder: two state dicts, two dictionaries and a `config.json`."""
+
+import codecs
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import count, takewhile
+from pathlib import Path, PureWindowsPath
+from typing import Any
+
+import torch
+
+from elmo_fast.checkpoints.files import (
+    check_present,
+    read_json,
+    read_state_dict,
+    reading_settings,
+    take_tensor,
+)
+from elmo_fast.errors import ModelError
+from elmo_fast.model import Model
+from elmo_fast.model.config import Config
+from elmo_fast.model.dictionary_vocabulary import (
+    REQUIRED_CHARACTERS,
+    REQUIRED_WORDS,
+    DictionaryVocabulary,
+    check_dictionary,
+)
+from elmo_fast.model.weights import CHAR_TABLE, WORD_TABLE, weight_shapes
+
+TOKEN_FILE, LSTM_FILE = WEIGHT_FILES = "token_embedder.pkl", "encoder.pkl"
+
+# The package ships these, so downloads leave them out. Their settings are `Config`'s defaults.
+_RELEASED_ARCHITECTURES = ("cnn_50_100_512_4096_sample.json", "cnn_0_100_512_4096_sample.json")
+
+_CHAR_TABLE, _WORD_TABLE = "char_emb_layer.embedding.weight", "word_emb_layer.embedding.weight"
+# From the start of a name of ours, to their file and the start of their name
+_PREFIXES = {
+    CHAR_TABLE: (TOKEN_FILE, _CHAR_TABLE),
+    WORD_TABLE: (TOKEN_FILE, _WORD_TABLE),
+    "_token_embedder.char_conv_": (TOKEN_FILE, "convolutions."),
+    "_token_embedder._": (TOKEN_FILE, ""),
+    "_elmo_lstm.": (LSTM_FILE, ""),
+}
+
+_States = Mapping[str, Mapping[str, torch.Tensor]]  # by file name
+
+
+def load(folder: Path) -> Model:
+    for name in (*WEIGHT_FILES, "char.dic"):
+        _require(folder, name)
+    states = {name: read_state_dict(folder / name) for name in WEIGHT_FILES}
+    config = _with_settings(folder, _config_from_shapes(folder, states))
+
+    weights = {}
+    unused = {(file, name) for file, state in states.items() for name in state}
+    with reading_settings(folder):
+        shapes = weight_shapes(config)
+    for name, shape in shapes.items():
+        file, stored_name = _stored_as(name)
+        weights[name] = take_tensor(folder / file, states[file], stored_name, shape)
+        unused.remove((file, stored_name))
+    if unused:
+        file, name = min(unused)
+        raise ModelError(f"{folder / file}: holds {name}, for which the architecture has no place")
+
+    characters = _read_dictionary(folder / "char.dic", config.char_count, REQUIRED_CHARACTERS)
+    words = None
+    if config.word_count:
+        words = _read_dictionary(_require(folder, "word.dic"), config.word_count, REQUIRED_WORDS)
+    return Model(config, weights, DictionaryVocabulary(characters, words, config.token_width))
+
+
+def _require(folder: Path, name: str) -> Path:
+    if not (folder / name).exists():
+        raise ModelError(f"{folder}: looks like an ELMoForManyLangs model, but has no {name}")
+    return folder / name
+
+
+def _stored_as(name: str) -> tuple[str, str]:
+    prefix = next(prefix for prefix in _PREFIXES if name.startswith(prefix))
+    file, stored_prefix = _PREFIXES[prefix]
+    return file, stored_prefix + name.removeprefix(prefix)
+
+
+def _config_from_shapes(folder: Path, states: _States) -> Config:
+    """The sizes that the weights have, and the released models' other settings."""
+
+    def shape(file: str, name: str, axes: int) -> torch.Size:
+        if name not in states[file] or states[file][name].ndim != axes:
+            raise ModelError(
+                f"{folder / file}: there is no tensor {name} with {axes} axes. Only models with "
+                "the 'cnn' token embedder over characters and the 'elmo' encoder are supported"
+            )
+        return states[file][name].shape
+
+    def layers(file: str, pattern: str) -> int:
+        return len(list(takewhile(states[file].__contains__, map(pattern.format, count()))))
+
+    char_count, char_dim = shape(TOKEN_FILE, _CHAR_TABLE, 2)
+    word_count, word_dim = (0, 0)
+    if _WORD_TABLE in states[TOKEN_FILE]:
+        word_count, word_dim = shape(TOKEN_FILE, _WORD_TABLE, 2)
+    kernels = [
+        shape(TOKEN_FILE, f"convolutions.{index}.weight", 3)
+        for index in range(max(1, layers(TOKEN_FILE, "convolutions.{}.weight")))
+    ]
+    projection_dim, cell_dim = shape(LSTM_FILE, "forward_layer_0.state_projection.weight", 2)
+    with reading_settings(folder):
+        return Config(
+            projection_dim=projection_dim,
+            cell_dim=cell_dim,
+            lstm_layers=layers(LSTM_FILE, "forward_layer_{}.state_projection.weight"),
+            filters=tuple((width, channels) for channels, _, width in kernels),
+            highways=layers(TOKEN_FILE, "highways._layers.{}.weight"),
+            char_dim=char_dim,
+            char_count=char_count,
+            word_count=word_count,
+            word_dim=word_dim,
+        )
+
+
+def _with_settings(folder: Path, config: Config) -> Config:
+    """Add what shapes cannot tell, from the architecture file if it is to be found."""
+    path = _find_architecture(folder)
+    if path is None:
+        return config
+    architecture: Any = read_json(path)
+    with reading_settings(path):
+        tokens, lstm = architecture["token_embedder"], architecture["encoder"]
+        described = replace(
+            config,
+            projection_dim=lstm["projection_dim"],
+            cell_dim=lstm["dim"],
+            lstm_layers=lstm["n_layers"],
+            cell_clip=lstm["cell_clip"] or None,
+            projection_clip=lstm["proj_clip"] or None,
+            filters=tuple((width, channels) for width, channels in tokens["filters"]),
+            activation=tokens["activation"],
+            highways=tokens["n_highway"],
+            token_width=tokens["max_characters_per_token"],
+        )
+        weight_shapes(described)
+    return described
+
+
+def _find_architecture(folder: Path) -> Path | None:
+    """`config_path` is usually a path on the trainer's machine, so its last part is tried too."""
+    run = read_json(folder / "config.json") if (folder / "config.json").exists() else {}
+    with reading_settings(folder / "config.json"):
+        stated = run.get("config_path") or ""
+        name = PureWindowsPath(stated).name
+    for path in (folder / stated, folder / name, folder / "configs" / name):
+        if os.path.isfile(path):  # unlike Path.is_file, False for a folder that we may not enter
+            return path
+    if name not in _RELEASED_ARCHITECTURES:
+        warnings.warn(
+            f"this ELMoForManyLangs model lacks {name or 'a config.json with a config_path'}, so "
+            "the released models' settings are assumed: relu, clips of 3, tokens 50 wide",
+            stacklevel=2,
+        )
+    return None
+
+
+def _read_dictionary(path: Path, rows: int, required: Sequence[str]) -> dict[str, int]:
+    check_present(path)
+    data = path.read_bytes()
+    try:
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ModelError(f"{path}: not UTF-8 text ({error})") from error
+
+    entries = []
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip():
+            continue
+        # The package strips the line, and takes what then has no token for an ideographic space.
+        token, _, row = line.strip().rpartition("\t")
+        if not (row.isdecimal() and len(row) < 19):
+            raise ModelError(f"{path}: line {number} is not a token, a tab and an id: {line!r:.80}")
+        entries.append((token or "\u3000", int(row)))
+    if len(entries) != rows:
+        raise ModelError(
+            f"{path}: has {len(entries):,} entries, but its table in {TOKEN_FILE} has {rows:,} "
+            "rows; is it from another model?"
+        )
+    dictionary = dict(entries)
+    check_dictionary(path, dictionary, rows, required)
+    return dictionary

@@ -1,0 +1,65 @@
+"""`elmo-fast convert`: any model that we read, to safetensors or to bilm-tf's files."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from elmo_fast.checkpoints import NAMES, bilm_tf, load_files, load_model, native
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "model",
+        help=f"a folder, a weights file, an archive, a URL, hf://owner/repo, or one of: "
+        f"{', '.join(NAMES)}",
+    )
+    parser.add_argument(
+        "output", type=Path, help=f"a folder, or a file that ends in {native.SUFFIX}"
+    )
+    parser.add_argument(
+        "--format",
+        choices=("safetensors", "bilm-tf"),
+        default="safetensors",
+        help=f"safetensors (the default) writes {native.FILE_NAME}; bilm-tf writes options.json "
+        "and weights.hdf5, which AllenNLP reads too",
+    )
+    parser.add_argument("--options-file", help="the model's options, if they are not beside it")
+    parser.add_argument("--overwrite", action="store_true", help="replace existing files")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    targets = _targets(arguments.output, arguments.format)
+    for target in targets:
+        if target.exists() and not arguments.overwrite:
+            raise FileExistsError(f"{target} exists; add --overwrite to replace it")
+    if arguments.options_file:
+        model = load_files(arguments.options_file, arguments.model)
+    else:
+        model = load_model(arguments.model)
+    if arguments.format == "bilm-tf":
+        bilm_tf.check_can_hold(model)
+
+    folder = targets[0].parent
+    folder.mkdir(parents=True, exist_ok=True)
+    # Written aside first, so that a failure leaves existing files as they were.
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
+        staged = [Path(staging, target.name) for target in targets]
+        if arguments.format == "bilm-tf":
+            bilm_tf.save(model, *staged)
+        else:
+            native.save(model, *staged)
+        for path, target in zip(staged, targets, strict=True):
+            os.replace(path, target)
+            print(target)
+
+
+def _targets(output: Path, file_format: str) -> list[Path]:
+    if file_format == "safetensors" and output.suffix == native.SUFFIX:
+        return [output]
+    if output.is_file() or output.suffix in (native.SUFFIX, ".hdf5", ".h5"):
+        raise ValueError(
+            f"{output}: expected a folder or, with --format safetensors, a {native.SUFFIX} file"
+        )
+    names = ("options.json", "weights.hdf5") if file_format == "bilm-tf" else (native.FILE_NAME,)
+    return [output / name for name in names]
