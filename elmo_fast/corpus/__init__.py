@@ -1,0 +1,1 @@
+"""Corpora in, vectors out: readers, writers, and jobs that resume."""

@@ -1,0 +1,125 @@
+"""Vectors in HDF5, laid out as `allennlp elmo` and SeqVec lay them out."""
+
+import io
+import json
+import os
+import re
+import shutil
+import tempfile
+import warnings
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import IO, Any
+
+import h5py
+import numpy as np
+from h5py import h5d, h5p, h5s, h5t
+
+from elmo_fast.corpus.keys import Keys
+
+LAYOUT_VERSION = 1
+INDEX_KEY = "sentence_to_index"
+RECORD_ATTRIBUTE = "elmo_fast"
+
+# AllenNLP's variable-length string has to pass through memory whole, several times over.
+_MAX_VARIABLE_INDEX_BYTES = 2 << 20
+_MAX_INDEX_BYTES = 2**31 - 2  # numpy reads no longer string
+# HDF5 counts its cache as stored on disk. In memory it is many times that.
+_METADATA_CACHE_BYTES = 512 << 10
+_UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
+
+
+class Hdf5Writer:
+    """Adds to `file`, which is empty or as `flush` left it. `notes` gathers `sentence_to_index`."""
+
+    def __init__(self, file: IO[bytes], notes: IO[bytes], with_index: bool) -> None:
+        self._file, self._notes, self._with_index = file, notes, with_index
+        notes.seek(0, io.SEEK_END)
+        # Older groups keep all names in one block. Newer files are marked as in use while open.
+        mode = "r+" if file.seek(0, io.SEEK_END) else "w"
+        self._hdf5 = h5py.File(file, mode, libver=("v108", "v108"), track_order=True)
+        cache = self._hdf5.id.get_mdc_config()
+        cache.set_initial_size = True
+        cache.initial_size = cache.min_size = cache.max_size = _METADATA_CACHE_BYTES
+        self._hdf5.id.set_mdc_config(cache)
+        self._layout = h5p.create(h5p.DATASET_CREATE)
+        self._layout.set_obj_track_times(False)
+        self._layout.set_fill_time(h5d.FILL_TIME_NEVER)
+        self._link = h5p.create(h5p.LINK_CREATE)
+        self._link.set_char_encoding(h5t.CSET_UTF8)
+
+    def add(self, key: str, vectors: np.ndarray, text: str, labels: Mapping[str, Any]) -> None:
+        # The low-level calls take a third of the time, which the compute threads would lose.
+        kind = h5t.IEEE_F16LE if vectors.itemsize == 2 else h5t.IEEE_F32LE
+        space = h5s.create_simple(vectors.shape)
+        dataset = h5d.create(self._hdf5.id, key.encode(), kind, space, self._layout, self._link)
+        dataset.write(h5s.ALL, h5s.ALL, np.ascontiguousarray(vectors), kind)
+        for name, value in labels.items():
+            storable = _UNSTORABLE.sub("\ufffd", value) if isinstance(value, str) else value
+            h5py.Dataset(dataset).attrs[name] = storable
+        if self._with_index and self._notes.tell() < _MAX_INDEX_BYTES:
+            # A repeated line is listed again. JSON readers keep the last, as AllenNLP did.
+            opening = ", " if self._notes.tell() else "{"
+            self._notes.write(f'{opening}{json.dumps(text)}: "{key}"'.encode())
+
+    def flush(self) -> None:
+        self._hdf5.flush()
+
+    def finish(self, record: Mapping[str, Any]) -> None:
+        if self._with_index:
+            self._write_index()
+        self._hdf5.attrs[RECORD_ATTRIBUTE] = json.dumps({"version": LAYOUT_VERSION, **record})
+        self.close()
+
+    def close(self) -> None:
+        self._hdf5.close()
+
+    def _write_index(self) -> None:
+        self._notes.write(b"}" if self._notes.tell() else b"{}")
+        size = self._notes.tell()
+        self._notes.seek(0)
+        if size <= _MAX_VARIABLE_INDEX_BYTES:
+            index = self._hdf5.create_dataset(INDEX_KEY, (1,), h5py.string_dtype())
+            index[0] = self._notes.read(size)
+        elif size <= _MAX_INDEX_BYTES:
+            layout = self._layout.copy()
+            layout.set_alloc_time(h5d.ALLOC_TIME_EARLY)
+            kind = h5t.py_create(h5py.string_dtype(length=size))
+            index = h5d.create(
+                self._hdf5.id, INDEX_KEY.encode(), kind, h5s.create_simple((1,)), layout
+            )
+            self._file.seek(index.get_offset())
+            shutil.copyfileobj(self._notes, self._file)
+        else:
+            warnings.warn(f"{INDEX_KEY} is left out: it would pass 2 GB", stacklevel=2)
+
+    @staticmethod
+    def read_record(path: Path) -> Any:
+        with h5py.File(path, "r") as file:
+            return json.loads(file.attrs[RECORD_ATTRIBUTE])
+
+
+def write_hdf5(
+    path: str | os.PathLike[str],
+    results: Iterable[tuple[str, np.ndarray]],
+    *,
+    forget_sentences: bool = False,
+    use_sentence_keys: bool = False,
+) -> None:
+    """Write pairs of a sentence and its float32 vectors. `path` is replaced only on success."""
+    target = Path(path).resolve()
+    with tempfile.TemporaryDirectory(prefix=f"{target.name}.", dir=target.parent) as folder:
+        draft = Path(folder, "vectors")
+        with (
+            draft.open("w+b") as file,
+            Path(folder, "notes").open("w+b") as notes,
+            closing(Hdf5Writer(file, notes, not (forget_sentences or use_sentence_keys))) as writer,
+            closing(Keys()) as keys,
+        ):
+            for number, (text, vectors) in enumerate(results):
+                key = keys.next(text) if use_sentence_keys else str(number)
+                labels = {"original": text, "record": number} if use_sentence_keys else {}
+                writer.add(key, np.asarray(vectors, np.float32), text, labels)
+            writer.finish({})
+        draft.replace(target)
