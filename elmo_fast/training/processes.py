@@ -1,0 +1,51 @@
+"""The processes that `torchrun` starts to train together. Without it there is one."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Processes:
+    device: torch.device
+    rank: int = 0
+    count: int = 1
+
+    def average(self, tensors: Sequence[Tensor]) -> None:
+        """In place."""
+        if self.count > 1:
+            flat = torch.cat([tensor.flatten() for tensor in tensors]) / self.count
+            dist.all_reduce(flat)
+            parts = flat.split([tensor.numel() for tensor in tensors])
+            for tensor, part in zip(tensors, parts, strict=True):
+                tensor.copy_(part.view_as(tensor))
+
+    def gather(self, tensor: Tensor) -> Tensor:
+        """Every process's tensor, stacked by rank."""
+        if self.count == 1:
+            return tensor[None]
+        tensor = tensor.to(self.device).contiguous()
+        parts = [torch.empty_like(tensor) for _ in range(self.count)]
+        dist.all_gather(parts, tensor)
+        return torch.stack(parts)
+
+
+@contextmanager
+def join(device_type: str) -> Iterator[Processes]:
+    device = torch.device(device_type)
+    if device_type == "cuda":
+        device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        torch.cuda.set_device(device)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield Processes(device)
+        return
+    dist.init_process_group("nccl" if device_type == "cuda" else "gloo")
+    try:
+        yield Processes(device, dist.get_rank(), dist.get_world_size())
+    finally:
+        dist.destroy_process_group()

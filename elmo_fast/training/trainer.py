@@ -1,0 +1,134 @@
+"""One step of training, the held-out score, and the state that resumes both."""
+
+import math
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from elmo_fast.model.config import Config
+from elmo_fast.model.weights import CHAR_TABLE
+from elmo_fast.training.batches import Batch, Batches
+from elmo_fast.training.language_model import LanguageModel, State
+from elmo_fast.training.processes import Processes
+from elmo_fast.training.settings import Settings
+from elmo_fast.training.text import Text
+
+_WARM_UP_STEPS = 50
+_DECAY_SHARE = 0.5
+_WEIGHT_DECAY = 0.1
+_MAX_GRADIENT_NORM = 1.0
+
+
+class Trainer:
+    def __init__(
+        self,
+        config: Config,
+        settings: Settings,
+        text: Text,
+        processes: Processes,
+        compute_type: str = "float32",
+    ) -> None:
+        self._settings, self._text, self._processes = settings, text, processes
+        self._bfloat16 = compute_type == "bfloat16"
+        torch.manual_seed(settings.seed)
+        self.model = LanguageModel(config, settings, text.tokens, text.counts).to(processes.device)
+        self._optimizers = _optimizers(self.model)
+        self._batches = Batches(
+            text,
+            text.training,
+            settings.batch_size,
+            settings.unroll,
+            settings.seed,
+            processes.rank,
+            processes.count,
+        )
+        self._state = self.model.zero_state(settings.batch_size)
+        self.steps_done = 0
+
+    def step(self, total_steps: int) -> float:
+        """The batch's loss. Raises FloatingPointError before it would spoil the weights."""
+        # Dropout depends on the step alone, so a checkpoint needs no generator's state.
+        stream = self.steps_done * self._processes.count + self._processes.rank
+        torch.manual_seed(self._settings.seed * 1_000_003 + stream + 1)
+        self.model.train()
+        for parameter in self.model.parameters():
+            # Zeros, not None: a softmax cluster that this batch misses may be used in another's.
+            parameter.grad = torch.zeros_like(parameter)
+        losses, self._state = self._losses(next(self._batches), self._state)
+        losses.mean().backward()
+
+        loss = losses.detach().mean()
+        gradients = [p.grad for p in self.model.parameters() if p.grad is not None]
+        self._processes.average([loss, *gradients])
+        norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), _MAX_GRADIENT_NORM)
+        if not torch.isfinite(loss + norm):
+            raise FloatingPointError("the loss or its gradient is no longer finite")
+
+        rate = self._settings.learning_rate * schedule(self.steps_done, total_steps)
+        for optimizer in self._optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = rate
+            optimizer.step()
+        self.steps_done += 1
+        return loss.item()
+
+    @torch.no_grad()
+    def held_out_perplexity(self) -> tuple[float, float]:
+        """Forward and backward. Raises FloatingPointError unless both are finite."""
+        text, unroll = self._text, self._settings.unroll
+        rows = min(self._settings.batch_size, math.ceil(len(text.held_out) / 16))
+        batches = Batches(text, text.held_out, rows, unroll, seed=0)
+        state, means = self.model.zero_state(rows), []
+        self.model.eval()
+        for _ in range(math.ceil(text.predictions(text.held_out) / (rows * unroll))):
+            losses, state = self._losses(next(batches), state)
+            means.append(losses.mean(dim=(1, 2)))
+        perplexity = torch.stack(means).mean(dim=0).exp()
+        if not perplexity.isfinite().all():
+            raise FloatingPointError("the held-out perplexity is no longer finite")
+        return perplexity[0].item(), perplexity[1].item()
+
+    def _losses(self, batch: Batch, state: State) -> tuple[Tensor, State]:
+        with torch.autocast(self._processes.device.type, torch.bfloat16, enabled=self._bfloat16):
+            return self.model(batch, state)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Every process must call this at the same step."""
+        gather = self._processes.gather
+        return {
+            "steps_done": self.steps_done,
+            "model": self.model.state_dict(),
+            "optimizers": [optimizer.state_dict() for optimizer in self._optimizers],
+            "position": gather(torch.from_numpy(self._batches.position)),
+            "hidden": gather(self._state[0]),
+            "cell": gather(self._state[1]),
+        }
+
+    def load_state_dict(self, saved: dict[str, Any]) -> None:
+        rank, device = self._processes.rank, self._processes.device
+        self.steps_done = saved["steps_done"]
+        self.model.load_state_dict(saved["model"])
+        for optimizer, state in zip(self._optimizers, saved["optimizers"], strict=True):
+            optimizer.load_state_dict(state)
+        self._batches.position[:] = saved["position"][rank].numpy()
+        self._state = saved["hidden"][rank].to(device), saved["cell"][rank].to(device)
+
+
+def schedule(step: int, total_steps: int) -> float:
+    """The share of the learning rate: a short rise, a plateau, and a straight fall to zero."""
+    return min((step + 1) / _WARM_UP_STEPS, 1, (total_steps - step) / (_DECAY_SHARE * total_steps))
+
+
+def _optimizers(model: LanguageModel) -> list[torch.optim.Optimizer]:
+    """Muon for the biLM's matrices, and AdamW for the rest."""
+    matrices = [w for name, w in model.weights.items() if w.ndim == 2 and name != CHAR_TABLE]
+    rest = [p for p in model.parameters() if not any(p is matrix for matrix in matrices)]
+    groups = [
+        {"params": [p for p in rest if p.ndim > 1], "weight_decay": _WEIGHT_DECAY},
+        {"params": [p for p in rest if p.ndim == 1], "weight_decay": 0.0},
+    ]
+    return [
+        torch.optim.Muon(matrices, weight_decay=_WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(groups, betas=(0.9, 0.99), fused=True),
+    ]
