@@ -1,9 +1,15 @@
+import os
+
 import pytest
+import torch
 from hypothesis import settings
 
 from elmo_fast.model.seeded import seeded_model
 from tests.support.models import TINY, write_folder
 from tests.support.outside_data import TENSORFLOW_SETS, TensorFlowSet
+
+if not torch.cuda.is_available():
+    os.environ.setdefault("TRITON_INTERPRET", "1")
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=40)
 settings.load_profile("seeded")

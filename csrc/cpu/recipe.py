@@ -1,0 +1,31 @@
+"""How `elmo_fast._cpu` is built: the kernels once for each instruction set, the rest once."""
+
+import platform
+from pathlib import Path
+
+from csrc.ninja_build import Recipe, Unit, binding_flags, cxx_command, link_command
+
+_HERE = Path(__file__).parent
+
+_AVX2 = ["-mavx2", "-mfma"]
+_AVX512 = [*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+_X86_FLAGS = {
+    "avx2": _AVX2,
+    "avx2_vnni": [*_AVX2, "-mavxvnni"],
+    "avx512": _AVX512,
+    "avx512_vnni": [*_AVX512, "-mavx512vnni"],
+    "avx512_bf16": [*_AVX512, "-mavx512vnni", "-mavx512bf16"],
+}
+
+
+def recipe(machine: str = platform.machine()) -> Recipe:
+    instruction_sets = {"portable": []} | (_X86_FLAGS if machine == "x86_64" else {})
+    # Fusing a multiply and an add only where the source says so keeps results bit-identical.
+    command = [*cxx_command(), "-ffp-contract=off"]
+    units = [Unit("bindings", _HERE / "bindings.cpp", [*command, *binding_flags()])]
+    for name, flags in instruction_sets.items():
+        source = _HERE / "kernels" / "kernels.cpp"
+        units.append(Unit(name, source, [*command, *flags, f"-DELMO_FAST_ISA={name}"]))
+    for source in sorted(set(_HERE.glob("*.cpp")) - {units[0].source}):
+        units.append(Unit(source.stem, source, command))
+    return Recipe(units, link_command(), [])

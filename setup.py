@@ -1,0 +1,60 @@
+"""Builds the two extensions through ninja. Neither links libtorch, so a build needs no torch."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+ROOT = Path(__file__).resolve().parent
+sys.path.insert(0, str(ROOT))
+
+from csrc.ninja_build import BuildError, build  # noqa: E402
+
+
+class NinjaExtension(Extension):
+    """`elmo_fast._NAME`, from `csrc/NAME/recipe.py`, as ELMO_FAST_BUILD_NAME asks."""
+
+    def __init__(self, name: str) -> None:
+        variable = f"ELMO_FAST_BUILD_{name.upper()}"
+        self.setting = os.environ.get(variable) or "auto"
+        if self.setting not in ("auto", "1", "0"):
+            raise SystemExit(f"{variable} is {self.setting!r}; expected auto, 1 or 0")
+        self.variable, self.folder = variable, name
+        super().__init__(f"elmo_fast._{name}", sources=[], optional=self.setting != "1")
+
+
+class NinjaBuild(build_ext):
+    def build_extension(self, extension: NinjaExtension) -> None:
+        target = Path(self.get_ext_fullpath(extension.name))
+        # Read at run time, to say why the extension is missing.
+        excuse = target.with_name(f"_{extension.folder}.not-built")
+        excuse.unlink(missing_ok=True)
+        try:
+            if extension.setting == "0":
+                raise BuildError(f"{extension.variable} was 0")
+            recipe = importlib.import_module(f"csrc.{extension.folder}.recipe").recipe()
+            build(recipe, Path(self.build_temp, extension.folder), target)
+        except BuildError as error:
+            if not extension.optional:
+                raise SystemExit(f"{extension.name} could not be built: {error}") from error
+            self.warn(f"{extension.name} was not built: {error}")
+            target.unlink(missing_ok=True)
+            excuse.parent.mkdir(parents=True, exist_ok=True)
+            excuse.write_text(str(error), "utf-8")
+
+    def copy_extensions_to_source(self) -> None:
+        super().copy_extensions_to_source()
+        for extension in self.extensions:
+            excuse = Path("elmo_fast", f"_{extension.folder}.not-built")
+            (ROOT / excuse).unlink(missing_ok=True)
+            if (self.build_lib / excuse).exists():
+                self.copy_file(str(self.build_lib / excuse), str(ROOT / excuse))
+
+
+setup(
+    ext_modules=[NinjaExtension("cpu"), NinjaExtension("cuda")],
+    cmdclass={"build_ext": NinjaBuild},
+)
