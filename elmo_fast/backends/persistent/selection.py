@@ -1,0 +1,72 @@
+"""Whether a model takes the persistent LSTM on a device, and up to how many rows."""
+
+import os
+import warnings
+
+import torch
+
+from elmo_fast.backends.persistent import extension
+from elmo_fast.backends.persistent.launcher import PersistentLstm
+from elmo_fast.backends.persistent.planner import Choice, Gpu, Plan, choose_plan
+from elmo_fast.errors import BackendError
+from elmo_fast.model.config import Config
+from elmo_fast.model.weights import Weights
+
+ROWS_VARIABLE = "ELMO_FAST_PERSISTENT_ROWS"
+# The stepped path reads all the weights at every step, whatever the rows; this one pays for each
+# eight rows. Where they cross has not been measured: benchmarks/gpu_check finds it.
+_DEFAULT_ROWS_BY_DIRECTIONS = {2: 32, 1: 16}
+
+
+def create(config: Config, weights: Weights, device: torch.device) -> PersistentLstm | None:
+    """None where the stepped path runs alone. Warns if that is because something is broken."""
+    try:
+        plan, _ = _prepare(config, device)
+    except BackendError as error:
+        warnings.warn(f"elmo_fast runs without its persistent LSTM: {error}", stacklevel=2)
+        return None
+    return plan and PersistentLstm(config, weights, device, plan, _crossover(plan))
+
+
+def describe(config: Config, device: torch.device) -> str:
+    """One line: the plan for a model on a device, or why the stepped path runs alone."""
+    try:
+        plan, reason = _prepare(config, device)
+    except BackendError as error:
+        plan, reason = None, str(error)
+    except ValueError as error:
+        return f"none, because {error}"
+    if plan is None:
+        return f"stepped, because {reason}"
+    return f"persistent up to {_crossover(plan)} rows, {reason}"
+
+
+def _prepare(config: Config, device: torch.device) -> Choice:
+    if _rows_setting() == 0:
+        return Choice(None, f"{ROWS_VARIABLE} is 0")
+    module = extension.load()
+    if module is None:
+        return Choice(None, f"the CUDA extension is not built; {extension.HOW_TO_BUILD}")
+    if not extension.is_gpu(device):
+        return Choice(None, f"the CUDA extension is built, but '{device}' is no NVIDIA GPU here")
+    with extension.backend_errors(), extension.on_device(device) as (index, _):
+        choice = choose_plan(config, Gpu(*module.device_properties(index)))
+        if choice.plan:
+            module.prepare(index, choice.plan)
+    return choice
+
+
+def _crossover(plan: Plan) -> int:
+    return _rows_setting() or _DEFAULT_ROWS_BY_DIRECTIONS[plan.directions]
+
+
+def _rows_setting() -> int | None:
+    text = os.environ.get(ROWS_VARIABLE, "").strip()
+    if text in ("", "auto"):
+        return None
+    if not text.isdecimal() or int(text) > PersistentLstm.max_rows:
+        raise ValueError(
+            f"{ROWS_VARIABLE} is {text!r}; expected auto, or a whole number from 0 (never) "
+            f"to {PersistentLstm.max_rows}"
+        )
+    return int(text)
