@@ -4,6 +4,7 @@ import os
 import shutil
 import string
 import zlib
+from collections.abc import Callable
 from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import TypeAlias
@@ -90,13 +91,20 @@ def model_folder(size: str, cache: Path | None = None) -> Path:
     # A change to the config or to the seeded weights changes the name.
     probe = seeded_model(TOY).weights.values()
     stamp = zlib.crc32(repr(SIZES[size]).encode() + b"".join(w.numpy().tobytes() for w in probe))
-    folder = (cache or cache_folder()) / f"{size}-{stamp:08x}"
+
+    def write(folder: Path) -> None:
+        bilm_tf.save(seeded_model(SIZES[size]), folder / "options.json", folder / "weights.hdf5")
+
+    return made_once((cache or cache_folder()) / f"{size}-{stamp:08x}", write)
+
+
+def made_once(folder: Path, write: Callable[[Path], None]) -> Path:
+    """`folder`, which `write` fills unless it exists. An interrupted write leaves nothing."""
     if not folder.is_dir():
         partial = folder.with_name(f"{folder.name}.{os.getpid()}")
         partial.mkdir(parents=True, exist_ok=True)
         try:
-            model = seeded_model(SIZES[size])
-            bilm_tf.save(model, partial / "options.json", partial / "weights.hdf5")
+            write(partial)
             if not folder.is_dir():  # another run may have been quicker
                 partial.rename(folder)
         finally:
