@@ -4,13 +4,14 @@ import os
 from pathlib import Path
 
 from elmo_fast.checkpoints import archives, bilm_tf, downloads, folders, hub, many_langs, native
+from elmo_fast.checkpoints.cache import cache_folder
+from elmo_fast.checkpoints.kinds import Kind, kind_of
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 
 NAMES = (*downloads.RELEASED, "demo")
 
 _DEMO_FOLDER = Path(__file__).parent.parent / "demo"
-_TORCH_SUFFIXES = (".th", ".pt", ".pth", ".bin")
 
 
 def load_model(source: str | os.PathLike[str]) -> Model:
@@ -18,10 +19,11 @@ def load_model(source: str | os.PathLike[str]) -> Model:
 
     Only a string can be a name, and a name beats a folder.
     """
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(f"the model is {source!r}; expected a name, a path or a URL")
     if source == "demo":
         return _load(_DEMO_FOLDER)
-    name = "5.5b" if source == "5.5B" else source
-    if isinstance(name, str) and name in downloads.RELEASED:
+    if isinstance(source, str) and (name := downloads.released_name(source)):
         return load_files(*downloads.released_urls(name))
     path = local_path(source)
     if source == "" or not path.exists():
@@ -50,23 +52,29 @@ def local_path(source: str | os.PathLike[str]) -> Path:
 
 
 def _load(path: Path, options: Path | None = None) -> Model:
-    if path.is_dir():
-        return _load_weights(folders.find_weights(path), options)
-    if path.suffix not in _TORCH_SUFFIXES and archives.is_archive(path):  # torch writes zips too
-        with archives.unpacked(path) as folder:
-            return _load(folder, options)
-    return _load_weights(path, options)
+    try:
+        if not path.is_dir() and kind_of(path) is Kind.ARCHIVE:
+            with archives.unpacked(path) as folder:
+                return _load_weights(folders.find_weights(folder), options)
+        return _load_weights(folders.find_weights(path) if path.is_dir() else path, options)
+    except ModelError as error:
+        if not path.is_relative_to(cache_folder()):
+            raise
+        raise ModelError(f"{error}\nTo download it again, delete {path}") from error
 
 
 def _load_weights(path: Path, options: Path | None) -> Model:
-    if path.suffix in _TORCH_SUFFIXES:
+    kind = kind_of(path)
+    if kind is Kind.SAFETENSORS or path.name in many_langs.WEIGHT_FILES:
+        if options is not None:
+            raise ModelError(f"{path}: has its own settings; give it as the model, with no options")
+        return native.load(path) if kind is Kind.SAFETENSORS else many_langs.load(path.parent)
+    if kind is Kind.TORCH:
         from elmo_fast.checkpoints import allennlp
 
         return allennlp.load(path, options)
-    if path.suffix == native.SUFFIX or path.name in many_langs.WEIGHT_FILES:
-        if options is not None:
-            raise ModelError(f"{path}: has its own settings; give it as the model, with no options")
-        return native.load(path) if path.suffix == native.SUFFIX else many_langs.load(path.parent)
-    if options is None and path.suffix == ".json":
-        raise ModelError(f"{path}: give the model's folder or its weights file, not its options")
+    if options is None and kind is not Kind.HDF5:
+        raise ModelError(
+            f"{path}: not a model. Give the model's folder, its archive or its weights file"
+        )
     return bilm_tf.load(options or folders.find_options(path), path)

@@ -1,6 +1,8 @@
 """Zip and tar archives, unpacked into a temporary folder and within bounds."""
 
+import bz2
 import gzip
+import lzma
 import shutil
 import tarfile
 import tempfile
@@ -14,27 +16,24 @@ from typing import IO, Any, cast
 from elmo_fast.errors import ModelError
 
 MAX_MEMBERS = 10_000
+MAX_DEPTH = 32
 MAX_BYTES = 32 << 30
 # Weights hardly compress and text does about fivefold. A small archive may grow to the floor.
 MAX_GROWTH = 100
 _FLOOR_BYTES = 64 << 20
 
-_ZIP_MAGIC, _GZIP_MAGIC = b"PK\x03\x04", b"\x1f\x8b"
+# By a file's first two bytes
+_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\xfd7": lzma.open}
 _DAMAGE = (
     zipfile.BadZipFile,
     tarfile.TarError,
     gzip.BadGzipFile,
     zlib.error,
+    lzma.LZMAError,
     EOFError,
+    UnicodeError,  # in a member's name
     RuntimeError,  # zipfile's, for a password or an unknown compression
 )
-
-
-def is_archive(path: Path) -> bool:
-    """By content, as a download's name may say nothing."""
-    with path.open("rb") as file:
-        head = file.read(512)
-    return head.startswith((_ZIP_MAGIC, _GZIP_MAGIC)) or head[257:262] == b"ustar"
 
 
 @contextmanager
@@ -48,6 +47,8 @@ def unpacked(archive: Path) -> Iterator[Path]:
             raise ModelError(
                 f"{archive}: not a whole zip or tar archive; it may be truncated ({error})"
             ) from error
+        except OSError as error:
+            raise OSError(f"{archive}: could not be unpacked into {folder} ({error})") from error
         try:
             yield Path(folder)
         except ModelError as error:
@@ -60,12 +61,14 @@ class _Unpacker:
         self._limit = min(MAX_BYTES, max(_FLOOR_BYTES, MAX_GROWTH * archive.stat().st_size))
 
     def unpack(self, file: IO[bytes]) -> None:
-        magic = file.read(4)
+        head = file.read(512)
         file.seek(0)
-        if magic == _ZIP_MAGIC:
-            self._unpack_zip(file)
+        if head[257:262] == b"ustar":  # first, as a plain tar begins with any name
+            self._unpack_tar(file)
+        elif head[:2] in _DECOMPRESSORS:
+            self._unpack_tar(_DECOMPRESSORS[head[:2]](file))
         else:
-            self._unpack_tar(gzip.GzipFile(fileobj=file) if magic[:2] == _GZIP_MAGIC else file)
+            self._unpack_zip(file)
 
     def _unpack_zip(self, file: IO[bytes]) -> None:
         with zipfile.ZipFile(file) as archive:
@@ -81,13 +84,13 @@ class _Unpacker:
         # Headers can be endless too, so the stream is counted as well as the members.
         self._stream, self._streamed = stream, 0
         declared = 0
-        with tarfile.open(fileobj=cast(Any, self), mode="r|") as archive:
+        with tarfile.open(fileobj=cast(Any, self), mode="r|tar") as archive:
             for count, member in enumerate(archive, 1):
                 declared += member.size
                 self._check_bounds(count, declared)
                 if member.isfile():  # never a link or a device
                     self._write(member.name, cast(IO[bytes], archive.extractfile(member)))
-        while self.read(1 << 20):  # gzip's checksum is at the very end
+        while self.read(1 << 20):  # the checksum is at the very end
             pass
 
     def read(self, size: int) -> bytes:
@@ -109,6 +112,8 @@ class _Unpacker:
         path = PureWindowsPath(name)  # which reads both kinds of slash, and drives
         if path.anchor or ".." in path.parts or not path.parts:
             raise ModelError(f"{self._archive}: the member {name!r} points outside the archive")
+        if len(path.parts) > MAX_DEPTH:
+            raise ModelError(f"{self._archive}: nests folders over {MAX_DEPTH} deep")
         target = self._folder.joinpath(*path.parts)
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as file:

@@ -1,6 +1,7 @@
 """bilm-tf's pair of files: `options.json` and HDF5 weights."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -157,6 +158,21 @@ def check_can_hold(model: Model) -> None:
         raise ModelError(
             "bilm-tf files cannot hold a model with its own dictionaries; use safetensors"
         )
+
+
+def unable_readers(model: Model) -> Iterator[tuple[str, str]]:
+    """The other programs that would refuse or misread the saved model, and why."""
+    config = model.config
+    if not config.residual or config.token_width != Config.token_width:
+        yield "AllenNLP", f"it needs residual connections and tokens {Config.token_width} wide"
+    cells = [lstm_names(layer, side) for layer in range(config.lstm_layers) for side in range(2)]
+    # bilm-tf leaves out a projection that does not narrow, whatever the file holds.
+    projections = [TOKEN_PROJECTION.weight, *(names.projection for names in cells)]
+    if any(
+        len(matrix) >= matrix.shape[1] and not torch.equal(matrix, torch.eye(len(matrix)))
+        for matrix in (model.weights[name] for name in projections)
+    ):
+        yield "bilm-tf", "it skips a projection that is no narrower than its input"
 
 
 def save(model: Model, options_path: Path, weights_path: Path) -> None:

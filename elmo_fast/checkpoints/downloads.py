@@ -41,6 +41,15 @@ RELEASED = {
 }
 
 
+def released_name(source: str) -> str | None:
+    """The released model that a name, or the address of its weights, stands for."""
+    if base := _ANY_BASE.match(source):
+        rest = source[base.end() :]
+        return next((name for name, (_, weights) in RELEASED.items() if weights == rest), None)
+    name = "5.5b" if source == "5.5B" else source
+    return name if name in RELEASED else None
+
+
 def released_urls(name: str) -> tuple[str, str]:
     """The addresses of a released model's options and weights."""
     options, weights = RELEASED[name]
@@ -57,7 +66,7 @@ def fetch(*urls: str) -> list[Path]:
     for address, entry in wanted:
         try:
             cached(entry, partial(_download, address))
-        except (OSError, ImportError) as error:
+        except (OSError, NotImplementedError) as error:  # the latter, for a disk with no locks
             by_hand = "".join(f"\n  {a}\n    as {e}" for a, e in wanted if not os.path.exists(e))
             raise OSError(
                 f"could not download {address} ({error}).\nTo do it by hand, save{by_hand}\n"

@@ -77,6 +77,8 @@ def take_tensor(
         raise ModelError(f"{source}: tensor {name}, of shape {shape}, is missing")
     tensor = state[name].detach()
     check_shape(source, name, tensor.shape, shape)
+    if tensor.layout != torch.strided or tensor.is_meta:
+        raise ModelError(f"{source}: tensor {name} is sparse, or has no values")
     # numpy converts, because a parallel torch operation hangs in a forked child.
     if tensor.dtype == torch.bfloat16:
         values = (tensor.view(torch.int16).numpy().astype(np.int32) << 16).view(np.float32)

@@ -1,5 +1,6 @@
 """Which files in a folder are the model."""
 
+import os
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -38,7 +39,8 @@ def find_weights(folder: Path) -> Path:
             )
         if found:
             return found[0]
-        level = [path for place in level for path in _entries(place) if path.is_dir()]
+        below = (path for place in level for path in _entries(place))
+        level = [path for path in below if os.path.isdir(path) and os.access(path, os.R_OK)]
     if strays:
         raise ModelError(f"{folder}: there is no options.json beside {_listed(folder, strays)}")
     raise ModelError(
@@ -50,7 +52,8 @@ def find_weights(folder: Path) -> Path:
 def find_options(weights: Path) -> Path:
     """The options file beside bilm-tf weights."""
     found = _options_beside(weights)
-    twin = weights.with_name(weights.stem.replace("weights", "options") + ".json")
+    stem = "options" if weights.stem == "model" else weights.stem.replace("weights", "options")
+    twin = weights.with_name(stem + ".json")
     if twin in found:
         return twin
     if len(found) != 1:

@@ -22,9 +22,9 @@ def fetch(address: str) -> Path:
     if not match or ".." in match[3].split("/"):
         raise ValueError(f"{address} is not of the form hf://owner/repo[@revision][/path]")
     repo, revision, path = match[1], unquote(match[2] or "main"), match[3].lstrip("/")
-    # One flat name for each address, so that a part of a repository never passes for the whole.
-    name = quote(f"{repo.partition('/')[2]}@{revision}/{path}".rstrip("/"), safe="@")
-    entry = cache_folder() / "hub" / repo.partition("/")[0] / name
+    # A folder for each address, so that a part of a repository never passes for the whole.
+    place = cache_folder() / "hub" / repo / quote(f"@{revision}/{path}".rstrip("/"), safe="@")
+    entry = place / (PurePosixPath(path).name or "files")
     try:
         return cached(entry, partial(_download, repo, revision, path))
     except ImportError as error:
@@ -45,7 +45,7 @@ def _download(repo: str, revision: str, path: str, target: Path) -> None:
     names = [path] if path in files else [name for name in files if _is_model_file(name, path)]
     if not names:
         raise FileNotFoundError("no model's files are there")
-    copy = target.with_name("repository")
+    copy = target.with_name(f"{target.name}.repository")
     for name in names:
         api.hf_hub_download(repo, name, revision=info.sha, local_dir=copy)
     os.replace(copy / path, target)

@@ -176,16 +176,19 @@ def _read_dictionary(path: Path, rows: int, required: Sequence[str]) -> dict[str
     for number, line in enumerate(text.split("\n"), 1):
         if not line.strip():
             continue
-        # The package strips the line, and takes what then has no token for an ideographic space.
-        token, _, row = line.strip().rpartition("\t")
+        token, _, row = line.rstrip().rpartition("\t")
+        row = row.strip()
         if not (row.isdecimal() and len(row) < 19):
             raise ModelError(f"{path}: line {number} is not a token, a tab and an id: {line!r:.80}")
-        entries.append((token or "\u3000", int(row)))
+        entries.append((token, int(row)))
     if len(entries) != rows:
         raise ModelError(
             f"{path}: has {len(entries):,} entries, but its table in {TOKEN_FILE} has {rows:,} "
             "rows; is it from another model?"
         )
-    dictionary = dict(entries)
+    # The package strips each line, and takes one that then has no token for an ideographic space.
+    dictionary = {token.lstrip() or "\u3000": row for token, row in entries}
+    if len(dictionary) < rows:  # several kinds of space, on which the package fails
+        dictionary = {token or "\u3000": row for token, row in entries}
     check_dictionary(path, dictionary, rows, required)
     return dictionary

@@ -3,9 +3,11 @@
 import argparse
 import os
 import tempfile
+import warnings
 from pathlib import Path
 
-from elmo_fast.checkpoints import NAMES, bilm_tf, load_files, load_model, native
+from elmo_fast.checkpoints import NAMES, bilm_tf, folders, load_files, load_model, native
+from elmo_fast.errors import ModelError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,6 +41,8 @@ def run(arguments: argparse.Namespace) -> None:
         model = load_model(arguments.model)
     if arguments.format == "bilm-tf":
         bilm_tf.check_can_hold(model)
+        for reader, reason in bilm_tf.unable_readers(model):
+            warnings.warn(f"{reader} cannot run these files, as {reason}", stacklevel=1)
 
     folder = targets[0].parent
     folder.mkdir(parents=True, exist_ok=True)
@@ -49,9 +53,21 @@ def run(arguments: argparse.Namespace) -> None:
             bilm_tf.save(model, *staged)
         else:
             native.save(model, *staged)
+        for path in staged:
+            with path.open("r+b") as file:
+                os.fsync(file.fileno())
         for path, target in zip(staged, targets, strict=True):
             os.replace(path, target)
             print(target)
+    if folder == arguments.output and not _stands_for(folder, targets[-1]):
+        warnings.warn(f"{folder} holds another model too; load {targets[-1]} by name", stacklevel=1)
+
+
+def _stands_for(folder: Path, weights: Path) -> bool:
+    try:
+        return folders.find_weights(folder) == weights
+    except ModelError:
+        return False
 
 
 def _targets(output: Path, file_format: str) -> list[Path]:
