@@ -1,0 +1,84 @@
+"""What a stage of `gpu_check` is, and what the stages share."""
+
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, TypeAlias
+
+import torch
+
+from benchmarks.workload import SIZES
+from elmo_fast.model import Model
+from elmo_fast.model.seeded import seeded_model
+
+ROOT = Path(__file__).resolve().parents[2]
+
+# A line of a stage's table in the report. The keys are its columns.
+Row: TypeAlias = dict[str, str | int | float]
+
+_SAMPLES = 7
+_SAMPLE_SECONDS = 0.02
+
+
+class Skipped(Exception):
+    """A stage cannot run here. The message says why."""
+
+
+class Setup(NamedTuple):
+    device: torch.device
+    size: str  # a key of `SIZES`
+
+    @property
+    def toy(self) -> bool:
+        return self.size == "toy"
+
+    @property
+    def model(self) -> Model:
+        return _model(self.size)
+
+    def seconds(self, work: Callable[[], object]) -> float:
+        """The median wall time of a call and of all that it queues, after a call to warm up."""
+
+        def sample(calls: int) -> float:
+            self.wait()
+            start = time.perf_counter()
+            for _ in range(calls):
+                work()
+            self.wait()
+            return (time.perf_counter() - start) / calls
+
+        first = sample(1)
+        if self.device.type != "cuda":  # the interpreter's times mean nothing
+            return first
+        calls = 1 + int(_SAMPLE_SECONDS / sample(1))
+        return statistics.median(sample(calls) for _ in range(_SAMPLES))
+
+    def wait(self) -> None:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
+
+
+class Stage(NamedTuple):
+    """Runs in a process of its own, and fails by raising. Rows before a failure are kept."""
+
+    name: str
+    run: Callable[[Setup], Iterator[Row]]  # the first line of its docstring goes in the report
+    seconds: int  # its time limit
+
+
+def checked_error(actual: torch.Tensor, expected: torch.Tensor, bound: float) -> float:
+    """The relative L2 error, which must be within `bound`. NaN never is."""
+    if actual.shape != expected.shape:
+        raise AssertionError(f"the shape is {actual.shape}; expected {expected.shape}")
+    expected = expected.to(actual.device, torch.float32)
+    error = float((actual.float() - expected).norm() / expected.norm())
+    if not error <= bound:
+        raise AssertionError(f"the relative error is {error:.3g}; the bound is {bound:g}")
+    return error
+
+
+@cache
+def _model(size: str) -> Model:
+    return seeded_model(SIZES[size])
