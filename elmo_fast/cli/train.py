@@ -4,11 +4,13 @@ import argparse
 import math
 from collections.abc import Callable
 from dataclasses import fields
+from itertools import chain
 from pathlib import Path
 
 import torch
 
 from elmo_fast.checkpoints.bilm_tf_options import read_options
+from elmo_fast.corpus.lines import STANDARD_INPUT, read_lines
 from elmo_fast.errors import BackendError
 from elmo_fast.training import processes
 from elmo_fast.training.run import DEFAULT_PASSES, train
@@ -29,20 +31,30 @@ def _number(kind: type, least: float, below: float, wanted: str) -> Callable[[st
 
 
 _COUNT = _number(int, 1, 2**31, "a whole number from 1 to 2,147,483,647")
+_EXTENT = _number(int, 1, 2**14 + 1, "a whole number from 1 to 16,384")
 _SETTINGS = {
-    "batch_size": (_COUNT, "the rows that each process reads side by side"),
-    "unroll": (_COUNT, "the tokens that each row reads in a step"),
+    "batch_size": (_EXTENT, "the rows that each process reads side by side"),
+    "unroll": (_EXTENT, "the tokens that each row reads in a step"),
     "learning_rate": (_number(float, 1e-30, 1e30, "a positive number"), "the schedule's peak"),
     "dropout": (_number(float, 0, 1, "from 0 to below 1"), "before and after the LSTM layers"),
     "vocabulary_size": (_COUNT, "how many of the commonest tokens the softmax predicts"),
-    "seed": (_number(int, 0, 2**32, "a whole number from 0 to 4,294,967,295"), "for all chance"),
+    "seed": (
+        _number(int, 0, 2**32, "a whole number from 0 to 4,294,967,295"),
+        "of weights, order and dropout",
+    ),
 }
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("corpus", type=Path, metavar="CORPUS", help="one tokenised sentence a line")
+    add(
+        "corpus",
+        nargs="+",
+        metavar="CORPUS",
+        help="text, plain or gzipped, with one tokenised sentence a line; - is standard input",
+    )
     add("output", type=Path, metavar="OUTPUT", help="a folder; a run that it holds is resumed")
+    add("--encoding", help="of the corpus (default: UTF-8, or what a byte-order mark says)")
     shape = parser.add_mutually_exclusive_group()
     shape.add_argument("--size", choices=SIZES, help="the model's shape (default: demo)")
     shape.add_argument("--options", type=Path, metavar="FILE", help="or a bilm-tf options.json")
@@ -80,10 +92,13 @@ def run(arguments: argparse.Namespace) -> None:
     on_gpu = arguments.device != "cpu" and torch.cuda.is_available()
     if arguments.device == "cuda" and not on_gpu:
         raise BackendError("--device is cuda, but torch finds no GPU")
-    with (
-        arguments.corpus.open(encoding="utf-8-sig") as lines,
-        processes.join("cuda" if on_gpu else "cpu") as group,
-    ):
+    for source in arguments.corpus:
+        if source != STANDARD_INPUT and Path(source).is_dir():
+            raise ValueError(f"{source} is a folder; name its files, as in {Path(source, '*')}")
+        if source != STANDARD_INPUT and not Path(source).exists():
+            raise FileNotFoundError(f"the corpus {source} does not exist")
+    lines = chain.from_iterable(read_lines(path, arguments.encoding) for path in arguments.corpus)
+    with processes.join("cuda" if on_gpu else "cpu") as group:
         train(
             map(str.split, lines),
             arguments.output,

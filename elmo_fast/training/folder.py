@@ -17,14 +17,22 @@ CHECKPOINT, OPTIONS, WEIGHTS = "checkpoint.pt", "options.json", "weights.hdf5"
 _VERSION = 1
 
 
+def prepare(folder: Path) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise TrainingError(f"{folder} is a file; the last argument is the folder to write to")
+    folder.mkdir(parents=True, exist_ok=True)
+
+
 def read_checkpoint(folder: Path) -> dict[str, Any] | None:
     """None if no run has saved one here."""
     path = folder / CHECKPOINT
     if not path.exists():
-        if (folder / WEIGHTS).exists():
-            raise TrainingError(
-                f"{folder} holds a model, but no {CHECKPOINT} to resume from; choose another folder"
-            )
+        for name in (WEIGHTS, OPTIONS):
+            if (folder / name).exists():
+                raise TrainingError(
+                    f"{folder} holds {name}, which training would replace, and no {CHECKPOINT} "
+                    "to resume from; choose another folder"
+                )
         return None
     with path.open("rb") as file:
         try:
@@ -57,5 +65,8 @@ def _replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except (OSError, RuntimeError) as error:  # torch and h5py wrap a full disk's OSError
+        reason = error.__context__ if isinstance(error.__context__, OSError) else error
+        raise TrainingError(f"{path} cannot be written, and is as it was: {reason}") from error
     finally:
         partial.unlink(missing_ok=True)

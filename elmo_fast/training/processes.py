@@ -1,5 +1,6 @@
 """The processes that `torchrun` starts to train together. Without it there is one."""
 
+import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -8,6 +9,8 @@ from dataclasses import dataclass
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+from elmo_fast.training.settings import TrainingError
 
 
 @dataclass(frozen=True)
@@ -34,12 +37,22 @@ class Processes:
         dist.all_gather(parts, tensor)
         return torch.stack(parts)
 
+    def agree(self, text: str) -> bool:
+        """Whether every process has the same text."""
+        digests = self.gather(torch.tensor(list(hashlib.sha256(text.encode()).digest())))
+        return bool((digests == digests[0]).all())
+
 
 @contextmanager
 def join(device_type: str) -> Iterator[Processes]:
     device = torch.device(device_type)
     if device_type == "cuda":
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+        if device.index >= torch.cuda.device_count():
+            raise TrainingError(
+                f"there are more processes than the {torch.cuda.device_count()} GPUs here; "
+                "lower torchrun's --nproc-per-node, or pass --device cpu"
+            )
         torch.cuda.set_device(device)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Processes(device)

@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+import torch
 from tqdm import tqdm
 
 from elmo_fast.model.config import Config
@@ -38,7 +39,7 @@ def train(
         if leads:
             tqdm.write(line, sys.stderr)
 
-    output.mkdir(parents=True, exist_ok=True)
+    folder.prepare(output)
     saved = folder.read_checkpoint(output)
     text = Text(tqdm(sentences, "reading", unit=" sentences", leave=False, disable=bar_off), output)
     trainer = Trainer(config, settings, text, processes, compute_type)
@@ -50,6 +51,11 @@ def train(
         report(f"resuming after step {trainer.steps_done:,}")
     saved_step = trainer.steps_done
     del saved
+    if not processes.agree(repr((run, saved_step, steps, checkpoint_every))):
+        raise TrainingError(
+            "the processes differ in their corpus, settings or checkpoint. "
+            "Each must read the same files, and see the same output folder"
+        )
 
     corpus_tokens = text.predictions(text.training)
     step_tokens = settings.batch_size * settings.unroll * processes.count
@@ -87,6 +93,8 @@ def train(
             f"after step {trainer.steps_done:,}, {error}. {kept}. "
             "Run again with a lower --learning-rate"
         ) from error
+    except torch.OutOfMemoryError as error:
+        raise TrainingError("out of memory; lower --batch-size or --unroll") from error
     if leads:  # again, as a kill between the last checkpoint and its model leaves no step to take
         folder.write_model(output, trainer.model.export())
     report(f"the model is in {output}")

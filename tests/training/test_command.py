@@ -1,0 +1,105 @@
+"""`elmo-fast train`, as it is typed."""
+
+import gzip
+import signal
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from elmo_fast.checkpoints import load_model
+from elmo_fast.cli import main
+from elmo_fast.training.settings import SIZES
+from tests.support.compare import assert_close
+from tests.training.runs import LINES, contents, run, weights_of
+
+
+def train(*arguments):
+    return main(["train", *map(str, arguments)])
+
+
+def test_shards_however_saved_train_as_the_plain_corpus_does(tmp_path, tiny_flags, capsys):
+    shards = [tmp_path / name for name in ("windows.txt", "packed.gz", "old.txt")]
+    shards[0].write_bytes("\r\n\r\n".join(LINES[:20]).encode("utf-16"))
+    shards[1].write_bytes(gzip.compress("\n".join(LINES[20:40]).encode("utf-8-sig")))
+    shards[2].write_bytes("\n".join(LINES[40:]).replace(" ", "\t ").encode("cp1252"))
+    assert train(*shards, tmp_path / "out", *tiny_flags, "--encoding=cp1252", "--steps=3") == 0
+    assert "step 3 of 3: loss" in capsys.readouterr().err
+    assert contents(tmp_path / "out").keys() == {"checkpoint.pt", "options.json", "weights.hdf5"}
+    run(tmp_path / "plain", 3)
+    assert_close(*(weights_of(load_model(tmp_path / name)) for name in ("out", "plain")), "exact")
+
+
+def test_the_least_corpus_trains_the_default_size_for_the_default_passes(tmp_path, capsys):
+    (tmp_path / "two.txt").write_text("Hello there\nGoodbye\n")
+    assert train(tmp_path / "two.txt", tmp_path / "out", "--batch-size=3", "--device=cpu") == 0
+    assert "held-out perplexity" in capsys.readouterr().err
+    assert load_model(tmp_path / "out").config == SIZES["demo"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "the corpus is empty"),
+        (b"\n \t\r\n", "the corpus is empty"),
+        (b"All on one line . Though it is two .", "only one sentence"),
+        (b"Fine .\nCaf\xe9 .\n", "line 2"),
+    ],
+)
+def test_a_bad_corpus_leaves_the_checkpoint(trained, corpus, tiny_flags, capsys, content, message):
+    _, output = trained
+    before = contents(output)
+    corpus.write_bytes(content)
+    assert train(corpus, output, *tiny_flags) == 1
+    assert message in capsys.readouterr().err
+    assert contents(output) == before
+
+
+@pytest.mark.parametrize(
+    ("paths", "message"),
+    [
+        (["corpus.txt", "missing.txt", "out"], "missing.txt does not exist"),
+        ([".", "out"], "is a folder"),
+        (["corpus.txt", "corpus.txt"], "is a file"),
+        (["corpus.txt", "."], "holds options.json"),
+    ],
+)
+def test_wrong_paths_change_nothing(corpus, tmp_path, capsys, paths, message):
+    (tmp_path / "options.json").write_text("{}")
+    before = contents(tmp_path)
+    assert train(*(tmp_path / path for path in paths)) == 1
+    assert message in capsys.readouterr().err
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    "flag",
+    ["--steps=0", "--batch-size=99999", "--unroll=2.5", "--learning-rate=nan", "--dropout=1"],
+)
+def test_a_setting_out_of_range_is_named(corpus, tmp_path, capsys, flag):
+    with pytest.raises(SystemExit):
+        train(corpus, tmp_path / "out", flag)
+    name, value = flag.split("=")
+    assert f"{name}: '{value}' is not" in capsys.readouterr().err
+
+
+def test_a_missing_gpu_is_named(corpus, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert train(corpus, tmp_path / "out", "--device=cuda") == 1
+    assert "no GPU" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_killed_run_resumes_to_the_same_model(trained, corpus, tiny_flags, tmp_path):
+    command = [sys.executable, "-m", "elmo_fast", "train", corpus, tmp_path / "out", *tiny_flags]
+    command += ["--steps=80", "--checkpoint-every=1"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        next(line for line in process.stderr if line.startswith("step 5 "))
+        process.kill()
+    assert process.returncode == -signal.SIGKILL
+    load_model(tmp_path / "out")
+    again = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "resuming after step" in again.stderr
+    expected = weights_of(load_model(trained[1]))
+    assert_close(weights_of(load_model(tmp_path / "out")), expected, "exact")
