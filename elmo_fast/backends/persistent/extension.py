@@ -3,13 +3,14 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 
 import torch
 
 from elmo_fast.errors import BackendError
 
-HOW_TO_BUILD = (
+_HOW_TO_BUILD = (
     "to get it, put nvcc (CUDA 12 or 13) on PATH and reinstall elmo-fast from source with "
     "ELMO_FAST_BUILD_CUDA=1 and pip's --no-cache-dir"
 )
@@ -22,7 +23,14 @@ def load() -> ModuleType | None:
     except ModuleNotFoundError:
         return None
     except ImportError as error:
-        raise BackendError(f"the CUDA extension does not load ({error}); {HOW_TO_BUILD}") from error
+        message = f"the CUDA extension does not load ({error}); {_HOW_TO_BUILD}"
+        raise BackendError(message) from error
+
+
+def why_missing() -> str:
+    excuse = Path(__file__).parents[2] / "_cuda.not-built"  # setup.py writes it
+    cause = f" ({' '.join(excuse.read_text('utf-8').split())})" if excuse.exists() else ""
+    return f"the CUDA extension is not built{cause}; {_HOW_TO_BUILD}"
 
 
 def is_gpu(device: torch.device) -> bool:

@@ -46,7 +46,7 @@ def _prepare(config: Config, device: torch.device) -> Choice:
         return Choice(None, f"{ROWS_VARIABLE} is 0")
     module = extension.load()
     if module is None:
-        return Choice(None, f"the CUDA extension is not built; {extension.HOW_TO_BUILD}")
+        return Choice(None, extension.why_missing())
     if not extension.is_gpu(device):
         return Choice(None, f"the CUDA extension is built, but '{device}' is no NVIDIA GPU here")
     with extension.backend_errors(), extension.on_device(device) as (index, _):
