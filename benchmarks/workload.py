@@ -2,57 +2,55 @@
 
 import os
 import shutil
-import string
 import zlib
 from collections.abc import Callable
-from itertools import chain, cycle, islice
 from pathlib import Path
-from typing import TypeAlias
 
 import numpy as np
 
 from elmo_fast.checkpoints import bilm_tf
+from elmo_fast.corpus.lines import read_lines
+from elmo_fast.diagnostics.text import (
+    LATENCY_TOKENS,
+    Text,
+    count_tokens,
+    even_sentences,
+    generated_text,
+    spread_sample,
+)
 from elmo_fast.model.config import RELEASED_SIZES, Config
 from elmo_fast.model.seeded import seeded_model
 
-Text: TypeAlias = list[list[str]]
+__all__ = [
+    "LATENCY_TOKENS",
+    "SIZES",
+    "Text",
+    "cache_folder",
+    "count_tokens",
+    "even_sentences",
+    "generated_proteins",
+    "generated_text",
+    "load_text",
+    "made_once",
+    "model_folder",
+    "spread_sample",
+]
 
 # "toy" is for testing the benchmarks themselves.
 TOY = Config(projection_dim=32, cell_dim=128, filters=((1, 16), (2, 16), (3, 32)), highways=1)
 SIZES = {**RELEASED_SIZES, "toy": TOY}
 
-LATENCY_TOKENS = 20
 _AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
 
 
-def load_text(path: str | os.PathLike[str] | None = None) -> Text:
-    """The lines of a UTF-8 file that have tokens; without a file, generated text."""
+def load_text(path: str | os.PathLike[str] | None = None, encoding: str | None = None) -> Text:
+    """The lines of a file that have tokens; without a file, generated text."""
     if path is None:
         return generated_text()
-    try:
-        with open(path, encoding="utf-8-sig") as file:
-            text = [tokens for line in file if (tokens := line.split())]
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{path}: not UTF-8 text ({error.reason})") from error
+    text = [tokens for line in read_lines(path, encoding) if (tokens := line.split())]
     if not text:
         raise ValueError(f"{path}: holds no tokens")
     return text
-
-
-def generated_text(sentences: int = 2000, seed: int = 0) -> Text:
-    """Made-up words with the statistics of English web text that decide an engine's work.
-
-    Those are the sentences' lengths, the share of distinct tokens, and the tokens' lengths.
-    """
-    random = np.random.RandomState(seed)  # its stream is frozen across numpy's releases
-    ranks = np.arange(1, 13_001)
-    letters = np.array(list(string.ascii_lowercase))
-    word_lengths = 1 + random.poisson(0.72 * np.log(ranks))
-    words = ["".join(random.choice(letters, length)) for length in word_lengths]
-    frequencies = 1 / (ranks + 1.5)
-    lengths = np.ceil(random.gamma(1.4, 8.6, sentences)).astype(int)
-    stream = iter(random.choice(len(words), lengths.sum(), p=frequencies / frequencies.sum()))
-    return [[words[word] for word in islice(stream, length)] for length in lengths]
 
 
 def generated_proteins(sequences: int = 32, mean_length: int = 300, seed: int = 0) -> Text:
@@ -60,24 +58,6 @@ def generated_proteins(sequences: int = 32, mean_length: int = 300, seed: int = 
     random = np.random.RandomState(seed)
     lengths = np.ceil(random.gamma(6, mean_length / 6, sequences)).astype(int)
     return [random.choice(list(_AMINO_ACIDS), length).tolist() for length in lengths]
-
-
-def even_sentences(text: Text, count: int, length: int = LATENCY_TOKENS) -> Text:
-    """The running text, cut into `count` sentences of `length` tokens. It wraps if too short."""
-    stream = cycle(chain.from_iterable(text))
-    return [list(islice(stream, length)) for _ in range(count)]
-
-
-def spread_sample(text: Text, tokens: int) -> Text:
-    """About so many tokens, in sentences taken at even steps through the order of length."""
-    count = min(len(text), max(1, round(len(text) * tokens / count_tokens(text))))
-    by_length = sorted(range(len(text)), key=lambda row: len(text[row]))
-    picks = ((np.arange(count) + 0.5) * len(text) / count).astype(int)
-    return [text[row] for row in sorted(by_length[pick] for pick in picks)]
-
-
-def count_tokens(text: Text) -> int:
-    return sum(map(len, text))
 
 
 def cache_folder() -> Path:

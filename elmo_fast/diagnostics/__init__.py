@@ -1,0 +1,1 @@
+"""How close and how fast each back end is on a given model."""

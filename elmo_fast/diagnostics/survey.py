@@ -1,0 +1,73 @@
+"""One model on every back end and compute type that this machine has."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+
+from elmo_fast.diagnostics import speed
+from elmo_fast.diagnostics.accuracy import Distance, distance, exact_vectors
+from elmo_fast.diagnostics.text import Text
+from elmo_fast.encoder import Encoder
+from elmo_fast.errors import BackendError
+from elmo_fast.model import Model
+
+_COMPUTE_TYPES = {
+    "gpu": ("float32", "float16"),
+    "cpu": ("float32", "bfloat16", "int8"),
+    "torch": ("float32", "bfloat16", "float16"),
+}
+_ONLY_DEVICE = {"gpu": "cuda", "cpu": "cpu"}
+
+
+class Setting(NamedTuple):
+    """Keywords of `Encoder`."""
+
+    backend: str
+    device: str
+    compute_type: str
+
+
+class Measurement(NamedTuple):
+    distance: Distance
+    latency: float  # seconds
+    tokens_per_second: float
+    timed_tokens: int
+
+
+def settings(backend: str | None, device: str | None, compute_type: str | None) -> list[Setting]:
+    """Those that agree with what is given. A GPU is left out where none is seen or asked for."""
+    gpu = backend == "gpu" or torch.cuda.is_available()
+    devices = [device] if device else ["cuda", "cpu"] if gpu else ["cpu"]
+    return [
+        Setting(name, place, kind)
+        for name, kinds in _COMPUTE_TYPES.items()
+        for place in devices
+        for kind in kinds
+        if backend in (None, name)
+        and compute_type in (None, kind)
+        and (name == "torch" or torch.device(place).type == _ONLY_DEVICE[name])
+    ]
+
+
+def survey(
+    model: Model, chosen: list[Setting], error_text: Text, speed_text: Text, seconds: float
+) -> Iterator[tuple[Setting, Measurement | BackendError]]:
+    """One setting after another, each with its measurement or with the reason that it has none."""
+    exact = exact_vectors(model, error_text)
+
+    def measure(setting: Setting) -> Measurement:
+        encoder = Encoder(
+            model, backend=setting.backend, device=setting.device, compute_type=setting.compute_type
+        )
+        return Measurement(
+            distance(encoder.embed(error_text), exact),  # also the call that compiles kernels
+            speed.latency(encoder, speed_text, seconds / 4),
+            *speed.throughput(encoder, speed_text, seconds),
+        )
+
+    for setting in chosen:
+        try:
+            yield setting, measure(setting)
+        except BackendError as error:
+            yield setting, error
