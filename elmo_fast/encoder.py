@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sized
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from elmo_fast.backends import check_settings, create_backend
 from elmo_fast.backends.arrays import Array
 from elmo_fast.checkpoints import load_files, load_model
 from elmo_fast.engine import DEFAULT_CACHE_BYTES, Engine, Layers, LayerSelection
+from elmo_fast.engine.read_ahead import one_ahead
 from elmo_fast.engine.start_state import WARM_UP_TEXT, start_state
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
@@ -139,11 +141,16 @@ class Encoder:
         """`embed`, lazily: it reads ahead by a bounded number of tokens."""
         selection = LayerSelection.parse(layers, self.num_layers)
 
-        def results() -> Iterator[Any]:
+        def by_window() -> Iterator[Iterable[Any]]:
             for values, lengths in self._run(sentences, selection, show_progress_bar):
                 values = values if selection.keep_axis else values[0]
-                yield from self._split(values, lengths, convert_to_tensor)
+                yield self._split(values, lengths, convert_to_tensor)
                 del values
+
+        def results() -> Iterator[Any]:
+            # A GPU works on the next window while this one is copied out and used.
+            ahead = self._engine.backend.queues_work
+            yield from chain.from_iterable(one_ahead(by_window()) if ahead else by_window())
 
         return results()
 
@@ -192,17 +199,37 @@ class Encoder:
         max_tokens = engine.limits.window_bytes // (4 * self.dim * len(selection.groups))
         with tqdm(total=total, unit=" sentences", disable=not progress) as bar:
             for window in windows(tokenized(sentences, self._settings["tokenizer"]), max_tokens):
-                text = engine.read_text(window, self._vocabulary)
-                yield engine.run(text, selection, self._start), text.lengths
+                yield from self._run_window(window, selection)
                 bar.update(len(window))
+
+    def _run_window(
+        self, window: list[list[str]], selection: LayerSelection
+    ) -> Iterator[tuple[Array, np.ndarray]]:
+        """A window whose results do not fit on the device runs as two."""
+        try:
+            text = self._engine.read_text(window, self._vocabulary)
+            values = self._engine.run(text, selection, self._start)
+        except torch.OutOfMemoryError:
+            if len(window) == 1:
+                raise
+        else:
+            yield values, text.lengths
+            return
+        for half in window[: len(window) // 2], window[len(window) // 2 :]:
+            yield from self._run_window(half, selection)
 
     def _split(self, values: Array, lengths: np.ndarray, as_tensors: bool) -> Iterable[Any]:
         arrays = self._engine.arrays
         if as_tensors and self.device.type != "cpu":
             return arrays.to_tensor(values).split(lengths.tolist(), dim=-2)
-        # Copies, so that one kept result does not hold on to its whole window.
-        parts = np.split(arrays.to_numpy(values), np.cumsum(lengths)[:-1], axis=-2)
-        return (torch.from_numpy(part.copy()) if as_tensors else part.copy() for part in parts)
+        downloaded = arrays.download(values)
+
+        def copies() -> Iterator[Any]:
+            """So that one kept result does not hold on to its whole window."""
+            for part in np.split(downloaded(), np.cumsum(lengths)[:-1], axis=-2):
+                yield torch.from_numpy(part.copy()) if as_tensors else part.copy()
+
+        return copies()
 
     def __getstate__(self) -> dict[str, Any]:
         weights = self._engine.backend.weights()

@@ -4,6 +4,7 @@ The engine works on whichever kind its back end uses. The `cpu` back end uses nu
 parallel torch operation hangs in a forked child and leaves threads spinning on our cores.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
 
@@ -21,6 +22,12 @@ def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
         return tensor.to(device)
     # torch keeps the pinned block from reuse until the copy is done.
     return tensor.pin_memory().to(device, non_blocking=True)
+
+
+def keep_until_read(array: Array) -> None:
+    """Call before dropping an array that another stream of a GPU may have allocated."""
+    if isinstance(array, torch.Tensor) and array.is_cuda:
+        array.record_stream(torch.cuda.current_stream(array.device))
 
 
 class Arrays(Protocol):
@@ -41,6 +48,9 @@ class Arrays(Protocol):
     def to_tensor(self, array: Array) -> torch.Tensor: ...
 
     def to_numpy(self, array: Array) -> np.ndarray: ...
+
+    def download(self, array: Array) -> Callable[[], np.ndarray]:
+        """Begin `to_numpy`. The function waits for it, and gives memory to copy out of."""
 
 
 class NumpyArrays:
@@ -69,6 +79,9 @@ class NumpyArrays:
 
     def to_numpy(self, array: np.ndarray) -> np.ndarray:
         return array
+
+    def download(self, array: np.ndarray) -> Callable[[], np.ndarray]:
+        return lambda: array
 
 
 @dataclass(frozen=True)
@@ -103,3 +116,6 @@ class TorchArrays:
 
     def to_numpy(self, array: torch.Tensor) -> np.ndarray:
         return array.cpu().numpy()
+
+    def download(self, array: torch.Tensor) -> Callable[[], np.ndarray]:
+        return array.cpu().numpy

@@ -1,7 +1,8 @@
 """What a back end does for the engine. P is the projection's width and C the cell's."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,15 @@ class Limits:
     distinct_tokens: int  # of one call to the token encoder
     window_bytes: int  # of the results that are computed together, and so held together
 
+    def halved(self) -> "Limits":
+        """Half of what a back end works on. The results' size is the front end's affair."""
+        return replace(
+            self,
+            rows=max(1, min(self.rows, self.tokens // 2)),
+            tokens=max(1, self.tokens // 2),
+            distinct_tokens=max(1, self.distinct_tokens // 2),
+        )
+
 
 class Backend(ABC):
     """Holds no state between calls, and may be called from several threads."""
@@ -50,6 +60,11 @@ class Backend(ABC):
     compute_type: str
     arrays: Arrays
     limits: Limits
+    queues_work = False  # its calls return before their results are ready
+
+    def turn(self) -> AbstractContextManager[object]:
+        """Held, perhaps several times over, around all work on arrays that calls share."""
+        return nullcontext()
 
     @abstractmethod
     def encode_tokens(self, ids: TokenIds) -> Array:

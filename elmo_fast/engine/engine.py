@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from itertools import chain, count
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+import torch
 
 from elmo_fast.backends.arrays import Array
 from elmo_fast.backends.base import Backend, PackedBatch, State
@@ -15,6 +16,9 @@ from elmo_fast.engine.token_cache import TokenCache
 from elmo_fast.model.vocabulary import TokenIds, Vocabulary
 
 DEFAULT_CACHE_BYTES = 64 << 20
+_LEAST_TOKENS = 64  # below this, a smaller batch frees next to nothing
+
+_Result = TypeVar("_Result")
 
 
 class Sentences(NamedTuple):
@@ -73,7 +77,20 @@ class Engine:
                 vectors[part] = self.backend.encode_tokens(ids_at(places[part]))
             return vectors
 
-        return self.cache.vectors(keys, encode)
+        return self._within_memory(lambda: self.cache.vectors(keys, encode))
+
+    def _within_memory(self, work: Callable[[], _Result]) -> _Result:
+        """Do `work` over again with halved limits until the device has room. Those then stay."""
+        with self.backend.turn():
+            before = self.limits
+            while True:
+                try:
+                    return work()
+                except torch.OutOfMemoryError:
+                    if self.limits.tokens <= _LEAST_TOKENS:
+                        self.limits = before
+                        raise
+                    self.limits = self.limits.halved()
 
     def zero_state(self, rows: int = 1) -> State:
         shape = self.config.lstm_layers, 2, rows
@@ -100,6 +117,17 @@ class Engine:
     ) -> Array:
         width = self.config.projection_dim
         result = self.arrays.empty(len(selection.groups), len(sentences.tokens), 2, width)
+        self._within_memory(lambda: self._fill(sentences, selection, state, result, final))
+        return result.reshape(*result.shape[:2], 2 * width)
+
+    def _fill(
+        self,
+        sentences: Sentences,
+        selection: LayerSelection,
+        state: State,
+        result: Array,
+        final: State | None,
+    ) -> None:
         for place, group in enumerate(selection.groups):
             if 0 in group:
                 result[place] = sentences.vectors[self.arrays.index(sentences.tokens)][:, None]
@@ -113,7 +141,6 @@ class Engine:
 
         if selection.divisor != 1:
             result /= selection.divisor
-        return result.reshape(*result.shape[:2], 2 * width)
 
     def _run_batch(
         self,

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Sequence
 import numpy as np
 import torch
 
-from elmo_fast.backends.arrays import Array, Arrays
+from elmo_fast.backends.arrays import Array, Arrays, keep_until_read
 
 # Keys count against the budget too. A larger one is rare, and is not kept.
 _MAX_KEY_BYTES = 256
@@ -88,6 +88,7 @@ class TokenCache:
             with torch.inference_mode(False):
                 grown = self._arrays.empty(min(self._capacity, 2 * rows), self._width)
             grown[: len(self._vectors)] = self._vectors
+            keep_until_read(self._vectors)
             self._vectors = grown
 
 
