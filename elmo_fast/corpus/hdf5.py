@@ -10,11 +10,11 @@ import warnings
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5p, h5s, h5t
+from h5py import h5a, h5d, h5p, h5s, h5t
 
 from elmo_fast.corpus.keys import Keys
 
@@ -27,13 +27,15 @@ _MAX_VARIABLE_INDEX_BYTES = 2 << 20
 _MAX_INDEX_BYTES = 2**31 - 2  # numpy reads no longer string
 # HDF5 counts its cache as stored on disk. In memory it is many times that.
 _METADATA_CACHE_BYTES = 512 << 10
+_COPY_BYTES = 1 << 20
+_TEXT = h5py.string_dtype()
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
 class Hdf5Writer:
     """Adds to `file`, which is empty or as `flush` left it. `notes` gathers `sentence_to_index`."""
 
-    def __init__(self, file: IO[bytes], notes: IO[bytes], with_index: bool) -> None:
+    def __init__(self, file: io.IOBase, notes: io.IOBase, with_index: bool) -> None:
         self._file, self._notes, self._with_index = file, notes, with_index
         notes.seek(0, io.SEEK_END)
         # Older groups keep all names in one block. Newer files are marked as in use while open.
@@ -56,8 +58,7 @@ class Hdf5Writer:
         dataset = h5d.create(self._hdf5.id, key.encode(), kind, space, self._layout, self._link)
         dataset.write(h5s.ALL, h5s.ALL, np.ascontiguousarray(vectors), kind)
         for name, value in labels.items():
-            storable = _UNSTORABLE.sub("\ufffd", value) if isinstance(value, str) else value
-            h5py.Dataset(dataset).attrs[name] = storable
+            _label(dataset, name, value)
         if self._with_index and self._notes.tell() < _MAX_INDEX_BYTES:
             # A repeated line is listed again. JSON readers keep the last, as AllenNLP did.
             opening = ", " if self._notes.tell() else "{"
@@ -80,7 +81,7 @@ class Hdf5Writer:
         size = self._notes.tell()
         self._notes.seek(0)
         if size <= _MAX_VARIABLE_INDEX_BYTES:
-            index = self._hdf5.create_dataset(INDEX_KEY, (1,), h5py.string_dtype())
+            index = self._hdf5.create_dataset(INDEX_KEY, (1,), _TEXT)
             index[0] = self._notes.read(size)
         elif size <= _MAX_INDEX_BYTES:
             layout = self._layout.copy()
@@ -90,7 +91,7 @@ class Hdf5Writer:
                 self._hdf5.id, INDEX_KEY.encode(), kind, h5s.create_simple((1,)), layout
             )
             self._file.seek(index.get_offset())
-            shutil.copyfileobj(self._notes, self._file)
+            shutil.copyfileobj(self._notes, self._file, _COPY_BYTES)
         else:
             warnings.warn(f"{INDEX_KEY} is left out: it would pass 2 GB", stacklevel=2)
 
@@ -98,6 +99,15 @@ class Hdf5Writer:
     def read_record(path: Path) -> Any:
         with h5py.File(path, "r") as file:
             return json.loads(file.attrs[RECORD_ATTRIBUTE])
+
+
+def _label(dataset: Any, name: str, value: str | int) -> None:
+    if isinstance(value, str):
+        stored = np.array(_UNSTORABLE.sub("\ufffd", value), _TEXT)
+    else:
+        stored = np.array(value, np.int64)
+    kind = h5t.py_create(stored.dtype, logical=True)
+    h5a.create(dataset, name.encode(), kind, h5s.create(h5s.SCALAR)).write(stored)
 
 
 def write_hdf5(

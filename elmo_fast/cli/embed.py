@@ -1,0 +1,165 @@
+"""`elmo-fast embed INPUT OUTPUT`"""
+
+import os
+import sys
+import warnings
+from argparse import Namespace
+from contextlib import closing
+from dataclasses import fields
+from functools import partial
+from typing import Any
+from urllib.parse import urlsplit
+
+from tqdm import tqdm
+
+from elmo_fast.backends import check_settings
+from elmo_fast.checkpoints import load_files, load_model
+from elmo_fast.cli.embed_options import add_arguments
+from elmo_fast.corpus.corpus import Corpus
+from elmo_fast.corpus.embedding import Embedding
+from elmo_fast.corpus.formats import Reading, format_of
+from elmo_fast.corpus.job import Job, Summary
+from elmo_fast.corpus.lines import read_lines
+from elmo_fast.corpus.output import Output
+
+__all__ = ["add_arguments", "run"]
+
+# These formats say what a token is.
+_OWN_TOKENIZERS = {"fasta": "chars", "conllu": "whitespace", "conll": "whitespace"}
+# A file of such a name is most likely not meant to hold HDF5.
+_OTHER_OUTPUTS = (".npz", ".gz", ".pt", ".pkl", ".parquet", ".safetensors")
+_LOG_SECONDS = 10
+
+
+def run(arguments: Namespace) -> None:
+    if arguments.vocab_path is not None:
+        warnings.warn("--vocab-path does nothing, as in `allennlp elmo`", stacklevel=1)
+    output, corpus = _output(arguments), _corpus(arguments)
+    load = partial(_load, arguments, _encoder_settings(arguments, corpus))
+    with closing(_ProgressDisplay(arguments)) as display:
+        job = Job(corpus, output, load, arguments.resume, arguments.overwrite, display.show)
+        summary = job.run()
+    if not arguments.quiet:
+        print(f"{output.path}: {_describe(summary)}", file=sys.stderr)
+
+
+def _output(arguments: Namespace) -> Output:
+    output = Output(arguments.output, arguments.output_dtype, arguments.forget_sentences)
+    if output.is_npy and arguments.pooling is None:
+        raise ValueError("a .npy file holds one vector for each record: add --pooling, or use .h5")
+    if output.path.suffix.lower() in _OTHER_OUTPUTS or format_of(output.path):
+        raise ValueError(f"cannot write {output.path}: the output is HDF5 (.h5) or .npy")
+    return output
+
+
+def _corpus(arguments: Namespace) -> Corpus:
+    options = {field.name: getattr(arguments, field.name) for field in fields(Reading)}
+    options["format"] = arguments.format or format_of(arguments.input) or "text"
+    own = _OWN_TOKENIZERS.get(options["format"])
+    tokenizer = arguments.tokenizer or own or "whitespace"
+    if own not in (None, tokenizer):
+        raise ValueError(f"{options['format']} has its own tokens; leave out --tokenizer")
+    if arguments.language is not None and tokenizer != "moses":
+        raise ValueError("--language goes with --tokenizer moses")
+    if arguments.use_sentence_keys and arguments.id_column is not None:
+        raise ValueError("the keys come from --use-sentence-keys or from --id-column, not both")
+    return Corpus(
+        arguments.input,
+        Reading(**options),
+        format_is_guess=arguments.format is None,
+        tokenizer=tokenizer,
+        language=arguments.language or "en",
+        shard=arguments.shard,
+        use_sentence_keys=arguments.use_sentence_keys,
+    )
+
+
+def _encoder_settings(arguments: Namespace, corpus: Corpus) -> dict[str, Any]:
+    if arguments.model is not None and arguments.weight_file is not None:
+        raise ValueError("give --model or --weight-file, not both")
+    if arguments.options_file is not None and not (arguments.model or arguments.weight_file):
+        raise ValueError("--options-file needs --weight-file")
+    device = arguments.device
+    if arguments.cuda_device is not None:
+        device = "cpu" if arguments.cuda_device < 0 else f"cuda:{arguments.cuda_device}"
+    check_settings(arguments.backend, device, arguments.compute_type)
+    warm_up = arguments.warm_up
+    if arguments.warm_up_file is not None:
+        lines = read_lines(arguments.warm_up_file, arguments.encoding)
+        warm_up = [tokens for tokens in map(corpus.split, lines) if tokens]
+        if not warm_up:
+            raise ValueError(f"{arguments.warm_up_file} has no text to warm up with")
+    return {
+        "layers": _layers(arguments),
+        "pooling": arguments.pooling,
+        "max_rows": arguments.batch_size,
+        "warm_up": warm_up,
+        "device": device,
+        "backend": arguments.backend,
+        "compute_type": arguments.compute_type,
+    }
+
+
+def _layers(arguments: Namespace) -> Any:
+    if arguments.layers is not None:
+        return arguments.layers
+    return "all" if arguments.pooling is None else "average"
+
+
+def _load(arguments: Namespace, settings: dict[str, Any]) -> Embedding:
+    given = (arguments.model, arguments.weight_file, "original")
+    source = next(source for source in given if source is not None)
+    if arguments.options_file is None:
+        model = load_model(source)
+    else:
+        model = load_files(arguments.options_file, source)
+    return Embedding(model, _public_name(source), **settings)
+
+
+def _public_name(source: str) -> str:
+    """Outputs are passed around, and the rest of a path or a URL can be private."""
+    if source.startswith("hf://"):
+        return source
+    return os.path.basename(urlsplit(source).path if "://" in source else os.path.abspath(source))
+
+
+class _ProgressDisplay:
+    """A bar on a terminal, lines if asked for, or else nothing."""
+
+    def __init__(self, arguments: Namespace) -> None:
+        self._as_lines = arguments.file_friendly_logging
+        self._hidden = arguments.quiet or not (self._as_lines or sys.stderr.isatty())
+        self._bar: Any = None
+
+    def show(self, done: int, total: int | None) -> None:
+        if self._hidden:
+            return
+        if self._bar is None:
+            style: dict[str, Any] = {"leave": False, "dynamic_ncols": True}
+            if self._as_lines:
+                style = {"file": _Lines(), "mininterval": _LOG_SECONDS, "ascii": True}
+            self._bar = tqdm(total=total, initial=done, unit=" records", miniters=1, **style)
+        self._bar.update(done - self._bar.n)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+class _Lines:
+    def write(self, text: str) -> None:
+        if text.strip():
+            print(text.strip(), file=sys.stderr, flush=True)
+
+
+def _describe(summary: Summary) -> str:
+    whole, earlier, seconds = summary.whole, summary.earlier, summary.seconds
+    counts = (
+        f"{whole.records:,} records, {whole.tokens:,} tokens, "
+        f"{whole.cut_tokens:,} cut to the model's width"
+    )
+    if seconds is None:
+        return f"{counts}; it was already finished"
+    resumed = f"resumed after {earlier.records:,} records; " if earlier.records else ""
+    rate = (whole.tokens - earlier.tokens) / max(seconds, 1e-9)
+    return f"{counts}; {resumed}{seconds:.2f} s, {rate:,.0f} tokens/s"

@@ -1,0 +1,143 @@
+"""The options of `elmo-fast embed`."""
+
+import argparse
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from elmo_fast.backends import BACKENDS, COMPUTE_TYPES
+from elmo_fast.checkpoints import NAMES
+from elmo_fast.corpus.corpus import Shard
+from elmo_fast.corpus.formats import SUFFIXES
+from elmo_fast.corpus.output import OUTPUT_DTYPES
+from elmo_fast.corpus.tokenizers import TOKENIZERS
+from elmo_fast.engine import Layers
+
+_NAMED_LAYERS = ("all", "top", "average", "sum")
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("input", metavar="INPUT", help="a file, plain or gzipped; - is stdin")
+    parser.add_argument(
+        "output", metavar="OUTPUT", type=Path, help="an HDF5 file, or .npy for pooled vectors"
+    )
+    for title, add in (
+        ("model", _add_model),
+        ("input", _add_input),
+        ("output", _add_output),
+        ("job", _add_job),
+    ):
+        add(parser.add_argument_group(title))
+
+
+def _add_model(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add(
+        "--model",
+        help="a folder, a weights file, an archive, a URL, hf://owner/repo, or one of: "
+        f"{', '.join(NAMES)} (default: original)",
+    )
+    add("--options-file", metavar="FILE", help="with --weight-file, in place of --model")
+    add("--weight-file", metavar="FILE", help="bilm-tf's weights: a path or a URL")
+    add("--backend", choices=("auto", *BACKENDS), default="auto")
+    add("--compute-type", choices=("auto", *COMPUTE_TYPES), default="auto")
+    device = group.add_mutually_exclusive_group().add_argument
+    device("--device", default="auto", help="auto (the default), cpu, cuda:0 and so on")
+    device("--cuda-device", type=_at_least(-1), metavar="N", help="--device cuda:N; -1 is the CPU")
+    warm_up = group.add_mutually_exclusive_group().add_argument
+    warm_up(
+        "--warm-up",
+        action="store_true",
+        help="start each record from the state that a built-in text leaves, not from zero. Use it "
+        "to feed a model that was trained on AllenNLP's vectors, which carried their state",
+    )
+    warm_up("--warm-up-file", metavar="FILE", help="the same with your own text, a sentence a line")
+    add(
+        "--batch-size",
+        type=_at_least(1),
+        metavar="N",
+        help="the most records that run side by side. It is never needed, and may slow the run",
+    )
+
+
+def _add_input(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--format", choices=SUFFIXES, help="default: by the file's suffix, or else text")
+    add("--encoding", help="default: by the byte-order mark, or else UTF-8")
+    add("--column", help="the text's column or field: a name, or a number from 1")
+    add("--id-column", metavar="COLUMN", help="a column or field whose values become the keys")
+    add("--no-header", action="store_true", help="the table's first row is a record")
+    add("--keep-quotes", action="store_true", help="the table's double quotes are all text")
+    add(
+        "--id-field",
+        type=_at_least(-1),
+        metavar="N",
+        help="the part of a FASTA header that is the key, from 0; -1 is all of it "
+        "(default: the UniProt accession, or else the first word)",
+    )
+    add("--split-char", metavar="C", help="what separates those parts (default: |)")
+    add(
+        "--tokenizer",
+        choices=TOKENIZERS,
+        help="default: whitespace, and chars for FASTA. Use moses for raw prose",
+    )
+    add("--language", metavar="CODE", help="for moses (default: en)")
+
+
+def _add_output(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    layers = group.add_mutually_exclusive_group().add_argument
+    for name, summary in (
+        ("all", "every layer (the default without --pooling)"),
+        ("top", "the top layer"),
+        ("average", "the mean of the layers (the default with --pooling)"),
+    ):
+        layers(f"--{name}", dest="layers", action="store_const", const=name, help=summary)
+    layers("--layers", type=_layers, help="all, top, average, sum, an index, or a list such as 0,2")
+    add("--pooling", choices=("mean", "max"), help="one vector for each record, not each token")
+    add("--output-dtype", choices=OUTPUT_DTYPES, default="float32")
+    add("--forget-sentences", action="store_true", help="leave out sentence_to_index")
+    add("--use-sentence-keys", action="store_true", help="the keys are the texts, not numbers")
+    add("--vocab-path", help=argparse.SUPPRESS)  # `allennlp elmo` took it, and did nothing with it
+
+
+def _add_job(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--overwrite", action="store_true", help="replace an existing output, once this is whole")
+    add("--resume", action="store_true", help="go on with an interrupted run, if there is one")
+    add(
+        "--shard",
+        type=_shard,
+        default=Shard(),
+        metavar="I/N",
+        help="only records I, I + N, I + 2N and so on; I is from 0 to N - 1",
+    )
+    add("--file-friendly-logging", action="store_true", help="progress as lines, for a log")
+    add("--quiet", action="store_true", help="no progress and no summary")
+
+
+def _at_least(least: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not re.fullmatch(r"-?[0-9]+", text) or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number, {least} or more")
+        return int(text)
+
+    return parse
+
+
+def _layers(text: str) -> Layers:
+    if text in _NAMED_LAYERS:
+        return text
+    try:
+        return [int(i) for i in text.removesuffix(",").split(",")] if "," in text else int(text)
+    except ValueError:
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not {', '.join(_NAMED_LAYERS)}, an index or a list such as 0,2"
+        ) from None
+
+
+def _shard(text: str) -> Shard:
+    match = re.fullmatch(r"([0-9]+)/([0-9]+)", text)
+    if not match or int(match[1]) >= int(match[2]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not I/N with I from 0 to N - 1, such as 0/4")
+    return Shard(int(match[1]), int(match[2]))

@@ -1,0 +1,58 @@
+"""Pooled vectors as one `.npy` array, with the ids and the settings in JSON beside it."""
+
+import io
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy_format
+
+LAYOUT_VERSION = 1
+
+
+def notes_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.json")
+
+
+class NpyWriter:
+    """Adds to `file` and `notes`, which are empty or as `flush` left them."""
+
+    def __init__(self, file: Any, notes: Any, row_shape: tuple[int, ...], dtype: str) -> None:
+        self._file, self._notes = file, notes
+        self._row = np.empty(row_shape, dtype)
+        notes.seek(0, io.SEEK_END)
+        if not file.seek(0, io.SEEK_END):
+            file.write(bytes(len(self._header(0))))
+
+    def add(self, key: str, vectors: np.ndarray, text: str, labels: Mapping[str, Any]) -> None:
+        self._file.write(np.ascontiguousarray(vectors))
+        if "original" in labels:
+            opening = ",\n" if self._notes.tell() else '{"ids": [\n'
+            self._notes.write(f"{opening}{json.dumps(labels['original'])}".encode())
+
+    def flush(self) -> None:
+        pass
+
+    def finish(self, record: Mapping[str, Any]) -> None:
+        rows = (self._file.tell() - len(self._header(0))) // self._row.nbytes
+        self._file.seek(0)
+        self._file.write(self._header(rows))
+        rest = json.dumps({"version": LAYOUT_VERSION, **record}, indent=2).removeprefix("{")
+        self._notes.write((b"\n]," if self._notes.tell() else b"{") + f"{rest}\n".encode())
+
+    def close(self) -> None:
+        pass
+
+    def _header(self, rows: int) -> bytes:
+        """numpy pads it so that its length does not depend on `rows`."""
+        header = io.BytesIO()
+        layout = npy_format.header_data_from_array_1_0(self._row)
+        npy_format.write_array_header_1_0(header, {**layout, "shape": (rows, *self._row.shape)})
+        return header.getvalue()
+
+    @staticmethod
+    def read_record(path: Path) -> Any:
+        np.load(path, mmap_mode="r")  # fails if it has been cut short
+        return json.loads(notes_path(path).read_bytes())

@@ -1,0 +1,30 @@
+"""The choices of `--tokenizer`."""
+
+from functools import partial
+
+from elmo_fast.sentences import Tokenizer
+
+TOKENIZERS = ("whitespace", "chars", "moses")
+
+
+def make_tokenizer(name: str, language: str = "en") -> Tokenizer:
+    if name == "moses":
+        return _moses(language)
+    return {"whitespace": str.split, "chars": _characters}[name]
+
+
+def _characters(text: str) -> list[str]:
+    return list("".join(text.split()))
+
+
+def _moses(language: str) -> Tokenizer:
+    try:
+        from sacremoses import MosesTokenizer
+        from sacremoses.corpus import NonbreakingPrefixes
+    except ImportError as error:
+        raise ValueError("the moses tokenizer needs: pip install 'elmo-fast[moses]'") from error
+    # For a language that it does not know, Moses would silently use English rules.
+    known = sorted(set(NonbreakingPrefixes().available_langs.values()))
+    if language not in known:
+        raise ValueError(f"moses has no language {language!r}; choose from {', '.join(known)}")
+    return partial(MosesTokenizer(language).tokenize, escape=False)
