@@ -1,0 +1,258 @@
+"""The biLM inside an AllenNLP model: a state dict, `weights.th` or `model.tar.gz`."""
+
+import re
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import count
+from os import PathLike
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import torch
+
+from elmo_fast.checkpoints import archives, downloads, folders
+from elmo_fast.checkpoints.bilm_tf_options import config_from_options, read_options
+from elmo_fast.checkpoints.files import read_json, read_state_dict, reading_settings, take_tensor
+from elmo_fast.checkpoints.kinds import Kind, kind_of
+from elmo_fast.errors import ModelError
+from elmo_fast.model import Model
+from elmo_fast.model.config import Config
+from elmo_fast.model.vocabulary import ByteVocabulary
+from elmo_fast.model.weights import (
+    CHAR_TABLE,
+    convolution_names,
+    highway_names,
+    lstm_names,
+    weight_shapes,
+)
+
+Options: TypeAlias = Mapping[str, Any] | str | PathLike[str] | None
+
+BILM_IN_ELMO = "_elmo_lstm."
+CACHED_WORDS = "_word_embedding."
+
+# Up to 0.9, AllenNLP archived the files that a config named, under `fta`.
+_OPTIONS_PATTERNS = ("fta/*options_file", "*options*.json")
+# What a config says of an `Elmo` that no state dict does.
+_ELMO_ARGUMENTS = ("do_layer_norm", "dropout", "keep_sentence_boundaries", "scalar_mix_parameters")
+_MAX_NESTING = 32
+
+
+def load(path: Path, options: Path | None = None) -> Model:
+    """From a `torch.save` file. A model that holds the same biLM twice counts as holding one."""
+    checkpoint = Checkpoint.from_file(path)
+    first, *others = checkpoint.bilms()
+    if not all(checkpoint.same_bilm(first, other) for other in others):
+        raise ModelError(
+            f"{path}: holds different biLMs, under {_listed([first, *others])}; choose one with "
+            "Elmo.from_state_dict(..., prefix=...)"
+        )
+    return checkpoint.model(first, options)
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A biLM's `place` is what precedes its own names in the state dict."""
+
+    source: object  # names it in errors
+    state: Mapping[str, torch.Tensor]
+    archived_options: list[Config] = field(default_factory=list)
+    # The parts of `config.json` that name an options file, by their dotted paths.
+    sections: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    @classmethod
+    def from_state_dict(cls, state: Mapping[str, Any]) -> "Checkpoint":
+        """It may be nested, as in `{"model": model.state_dict(), "epoch": 3}`."""
+        tensors = {
+            f"{path}{name}": value
+            for path, part in _mappings(state)
+            for name, value in part.items()
+            if isinstance(value, torch.Tensor)
+        }
+        return cls("the state dict", tensors)
+
+    @classmethod
+    def from_file(cls, path: Path) -> "Checkpoint":
+        """With what AllenNLP leaves beside its weights."""
+        folder = path.parent
+        options = [
+            read_options(file)
+            for pattern in _OPTIONS_PATTERNS
+            for file in sorted(folder.glob(pattern))
+            if not file.name.startswith(".") and _has_key(file, "lstm")
+        ]
+        config = folder / "config.json"
+        parts = _mappings(read_json(config)["model"]) if _has_key(config, "model") else ()
+        sections = {name: part for name, part in parts if "options_file" in part}
+        return cls(path, read_state_dict(path), options, sections)
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        """From a weights file, a folder or an archive."""
+        if path.is_dir():
+            return cls.from_file(folders.find_weights(path))
+        if kind_of(path) is not Kind.ARCHIVE:
+            return cls.from_file(path)
+        with archives.unpacked(path) as folder:
+            return replace(cls.read(folder), source=path)
+
+    def bilms(self, prefix: str = "") -> list[str]:
+        """The places of the biLMs under `prefix`: one at least."""
+        names = [name for name in self.state if f".{name}".endswith(f".{CHAR_TABLE}")]
+        places = [name.removesuffix(CHAR_TABLE) for name in names]
+        if not places:
+            raise ModelError(f"{self.source}: holds no ELMo biLM: no name ends in {CHAR_TABLE}")
+        chosen = [place for place in places if place.startswith(prefix)]
+        if not chosen:
+            raise ModelError(f"{self.source}: no biLM is under {prefix!r}; try {_listed(places)}")
+        return chosen
+
+    def find_bilm(self, prefix: str) -> str:
+        """The place of the only biLM under `prefix`."""
+        places = self.bilms(prefix)
+        # "elmo" means `elmo.`, though `elmo_2.` begins with it too.
+        whole = [place for place in places if place.startswith(prefix.rstrip(".") + ".")]
+        if len(whole or places) > 1:
+            raise ModelError(
+                f"{self.source}: holds several biLMs; choose one with prefix=: {_listed(places)}"
+            )
+        return (whole or places)[0]
+
+    def same_bilm(self, place: str, other: str) -> bool:
+        config = self._sizes(place)
+        if config != self._sizes(other):
+            return False
+        first, second = (self._weights(where, config) for where in (place, other))
+        return all((first[name].numpy() == second[name].numpy()).all() for name in first)
+
+    def model(self, place: str, options: Options) -> Model:
+        sizes = self._sizes(place)
+        if options is None:
+            config = self._config_without_options(place, sizes)
+        else:
+            given = options if isinstance(options, Mapping) else read_json(Path(options))
+            name = "options" if given is options else options
+            config = replace(config_from_options(name, given), char_count=sizes.char_count)
+            self._refuse_other_sizes(name, config, sizes)
+        return Model(config, self._weights(place, config), ByteVocabulary(config.token_width))
+
+    def count_mixes(self, place: str) -> int:
+        """Of the `Elmo` that owns this biLM, if one does."""
+        if not f".{place}".endswith(f".{BILM_IN_ELMO}"):
+            return 0
+        return self._count(lambda k: f"{place.removesuffix(BILM_IN_ELMO)}scalar_mix_{k}.gamma")
+
+    def count_cached_words(self, place: str) -> int:
+        name = f"{place}{CACHED_WORDS}weight"
+        return self._shape(name, axes=2)[0] if name in self.state else 0
+
+    def elmo_arguments(self, place: str) -> dict[str, Any]:
+        section = self._section(place)
+        return {name: section[name] for name in _ELMO_ARGUMENTS if name in section}
+
+    def load_into(self, module: torch.nn.Module, prefix: str) -> None:
+        shapes = {name: tuple(tensor.shape) for name, tensor in module.state_dict().items()}
+        module.load_state_dict(self._take(prefix, shapes))
+
+    def _weights(self, place: str, config: Config) -> dict[str, torch.Tensor]:
+        return self._take(place, weight_shapes(config))
+
+    def _take(self, prefix: str, shapes: Mapping[str, tuple[int, ...]]) -> dict[str, torch.Tensor]:
+        found = {n: self.state[n].cpu() for name in shapes if (n := prefix + name) in self.state}
+        return {
+            name: take_tensor(self.source, found, prefix + name, shape)
+            for name, shape in shapes.items()
+        }
+
+    def _count(self, name_of: Callable[[int], str]) -> int:
+        return next(index for index in count() if name_of(index) not in self.state)
+
+    def _shape(self, name: str, axes: int) -> tuple[int, ...]:
+        if name not in self.state:
+            raise ModelError(f"{self.source}: tensor {name} is missing")
+        shape = tuple(self.state[name].shape)
+        if len(shape) != axes:
+            raise ModelError(f"{self.source}: tensor {name} has shape {shape}, not {axes} axes")
+        return shape
+
+    def _sizes(self, place: str) -> Config:
+        """What the tensors tell, and the released models' settings for the rest."""
+        char_count, char_dim = self._shape(place + CHAR_TABLE, axes=2)
+        projection_dim, cell_dim = self._shape(place + lstm_names(0, 0).projection, axes=2)
+        filters = [
+            self._shape(place + convolution_names(index).weight, axes=3)
+            for index in range(self._layers(place, "_token_embedder.char_conv_"))
+        ]
+        with reading_settings(self.source):
+            return Config(
+                projection_dim=projection_dim,
+                cell_dim=cell_dim,
+                lstm_layers=self._layers(place, "_elmo_lstm.forward_layer_"),
+                filters=tuple((width, channels) for channels, _, width in filters),
+                highways=self._layers(place, highway_names(0).weight.removesuffix("0.weight")),
+                char_dim=char_dim,
+                char_count=char_count,
+            )
+
+    def _layers(self, place: str, stem: str) -> int:
+        """By the highest number, so that a missing tensor is reported and not taken for the end."""
+        numbered = re.compile(re.escape(place + stem) + r"([0-9]{1,3})\.")
+        matches = filter(None, map(numbered.match, map(str, self.state)))
+        return max((int(match[1]) + 1 for match in matches), default=0)
+
+    def _config_without_options(self, place: str, sizes: Config) -> Config:
+        archived = (replace(c, char_count=sizes.char_count) for c in self.archived_options)
+        fitting = {config for config in archived if weight_shapes(config) == weight_shapes(sizes)}
+        if len(fitting) == 1:
+            return fitting.pop()
+        if not _names_released_options(self._section(place).get("options_file")):
+            warnings.warn(
+                "AllenNLP's weights do not say which activation and clips the biLM has, so the "
+                "released models' are assumed: relu, and clips of 3. If yours differ, give its "
+                "options.json: options= in Elmo.from_state_dict, or Encoder.from_files",
+                stacklevel=4,
+            )
+        return sizes
+
+    def _refuse_other_sizes(self, options: object, config: Config, sizes: Config) -> None:
+        """Options with fewer layers would fit the first ones, and give wrong vectors silently."""
+        for name in weight_shapes(sizes).keys() - weight_shapes(config).keys():
+            raise ModelError(f"{self.source}: holds {name}, for which {options} has no layer")
+
+    def _section(self, place: str) -> Mapping[str, Any]:
+        """The part of the config that built this biLM; empty if that is unknown."""
+        if len(self.sections) == 1:
+            return next(iter(self.sections.values()))
+        # `text_field_embedder.token_embedders.elmo` builds `token_embedder_elmo`.
+        modules = {name.removeprefix("token_embedder_").lstrip("_") for name in place.split(".")}
+        named = [
+            section
+            for path, section in self.sections.items()
+            if set(path.split(".")) - {"token_embedders"} <= modules
+        ]
+        return named[0] if len(named) == 1 else {}
+
+
+def _mappings(value: Any, path: str = "") -> Iterator[tuple[str, Mapping[str, Any]]]:
+    if isinstance(value, Mapping) and path.count(".") < _MAX_NESTING:
+        yield path, value
+        for key, part in value.items():
+            yield from _mappings(part, f"{path}{key}.")
+
+
+def _has_key(path: Path, key: str) -> bool:
+    """Files of these names may be anybody's, so one that is not ours is passed over."""
+    try:
+        return key in read_json(path).keys()  # noqa: SIM118
+    except (OSError, ModelError, AttributeError):
+        return False
+
+
+def _names_released_options(named: object) -> bool:
+    released = {downloads.released_urls(name)[0].rpartition("/")[2] for name in downloads.RELEASED}
+    return downloads.is_url(named) and str(named).rpartition("/")[2] in released
+
+
+def _listed(places: list[str]) -> str:
+    return ", ".join(map(repr, places))

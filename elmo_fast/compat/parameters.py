@@ -1,0 +1,67 @@
+"""A model's weights as the parameters of AllenNLP's module tree, and back."""
+
+import os
+from collections.abc import Iterable
+from typing import TypeAlias
+
+import torch
+from torch import Tensor, nn
+
+from elmo_fast.checkpoints import downloads, load_files, load_model
+from elmo_fast.errors import ModelError
+from elmo_fast.model import Model
+from elmo_fast.model.vocabulary import ByteVocabulary
+
+OptionsFile: TypeAlias = str | os.PathLike[str] | None
+WeightFile: TypeAlias = str | os.PathLike[str] | Model | None
+
+DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE = downloads.released_urls("original")
+
+
+def read_model(options_file: OptionsFile, weight_file: WeightFile) -> Model:
+    """With no `options_file`, `weight_file` is any model that `Encoder` takes."""
+    if weight_file is None:
+        raise ValueError("weight_file is None; give the model's weights")
+    if isinstance(weight_file, Model):
+        model = weight_file
+    elif options_file is None:
+        model = load_model(weight_file)
+    else:
+        model = load_files(options_file, weight_file)
+    if not isinstance(model.vocabulary, ByteVocabulary) or model.config.word_dim:
+        raise ModelError(
+            "this model has its own dictionaries, and AllenNLP's classes spell tokens in bytes; "
+            "use Encoder"
+        )
+    return model
+
+
+def parameter(values: Tensor, requires_grad: bool) -> nn.Parameter:
+    """A contiguous copy, usable outside whatever mode it was made in."""
+    with torch.inference_mode(False):
+        copy = values.detach().clone(memory_format=torch.contiguous_format)
+        return nn.Parameter(copy.to(torch.get_default_device()), requires_grad)
+
+
+def affine_layer(weight: Tensor, bias: Tensor | None, requires_grad: bool) -> nn.Module:
+    """A `Linear`, or a `Conv1d` for a weight of three axes. Nothing is spent on initialising it."""
+    outputs, inputs, *width = weight.shape
+    kind = nn.Conv1d if width else nn.Linear
+    layer = kind(inputs, outputs, *width, bias=bias is not None, device="meta")  # type: ignore[misc, arg-type]
+    layer.weight = parameter(weight, requires_grad)
+    if bias is not None:
+        layer.bias = parameter(bias, requires_grad)
+    return layer
+
+
+def gather(module: nn.Module, names: Iterable[str], prefix: str = "") -> dict[str, Tensor]:
+    """Those of the named weights that lie under `prefix`, which is `module`'s place in the biLM.
+
+    By attribute, because a `DataParallel` replica lists no parameters.
+    """
+    weights = {}
+    for name in names:
+        if name.startswith(prefix):
+            path, _, attribute = name.removeprefix(prefix).rpartition(".")
+            weights[name] = getattr(module.get_submodule(path), attribute)
+    return weights

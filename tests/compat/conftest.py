@@ -1,0 +1,49 @@
+import pytest
+
+from elmo_fast.compat import engines
+from elmo_fast.engine import Engine
+from elmo_fast.model.seeded import seeded_model
+from tests.compat.record import CONFIG, RECORDED
+from tests.parity.peer import read_results
+from tests.support.models import write_folder
+
+
+@pytest.fixture(scope="session")
+def recorded_folder(tmp_path_factory):
+    return write_folder(seeded_model(CONFIG), tmp_path_factory.mktemp("recorded"))
+
+
+@pytest.fixture(scope="session")
+def recorded():
+    return read_results(RECORDED)
+
+
+@pytest.fixture(params=["cpu", "torch"])
+def backend(request):
+    return request.param
+
+
+@pytest.fixture
+def engine_runs(monkeypatch):
+    """The back end's name for each batch that went through the engine."""
+    runs, run = [], Engine.run_carrying
+
+    def noted(engine, *arguments):
+        runs.append(engine.backend.name)
+        return run(engine, *arguments)
+
+    monkeypatch.setattr(Engine, "run_carrying", noted)
+    return runs
+
+
+@pytest.fixture
+def packings(monkeypatch):
+    """One entry for each time that weights were handed to a back end."""
+    made, create = [], engines.create_backend
+
+    def noted(*arguments):
+        made.append(arguments[2:])
+        return create(*arguments)
+
+    monkeypatch.setattr(engines, "create_backend", noted)
+    return made
