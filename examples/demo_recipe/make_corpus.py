@@ -1,4 +1,4 @@
-"""Write the corpus of the `demo` model: one tokenised sentence a line. See docs/demo.md."""
+"""Write the corpus of the `demo` model. Its card, elmo_fast/demo/README.md, has the commands."""
 
 import argparse
 import random
@@ -27,6 +27,7 @@ def tokenize(text: str) -> list[str]:
 
 
 def split_sentences(paragraph: str) -> Iterator[list[str]]:
+    """Roughly: a quotation that opens after a sentence's end is parted from its opening mark."""
     sentence: list[str] = []
     tokens = tokenize(paragraph)
     quoted = ended = False
