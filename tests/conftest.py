@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import settings
 
+from elmo_fast.backends.cpu import isa
 from elmo_fast.model.seeded import seeded_model
 from tests.support.models import TINY, write_folder
 from tests.support.outside_data import TENSORFLOW_SETS, TensorFlowSet
@@ -28,3 +29,12 @@ def tiny_folder(tiny_model, tmp_path_factory):
 @pytest.fixture(params=TENSORFLOW_SETS)
 def tensorflow_set(request):
     return TensorFlowSet(request.param)
+
+
+@pytest.fixture(params=["portable", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "avx512_bf16"])
+def cpu_isa(request, monkeypatch):
+    """Forces each instruction set in turn. A missing extension fails; it does not skip."""
+    if request.param not in isa.supported():
+        pytest.skip(f"this processor or this build lacks {request.param}")
+    monkeypatch.setenv(isa.VARIABLE, request.param)
+    return request.param

@@ -1,9 +1,9 @@
 """How `elmo_fast._cpu` is built: the kernels once for each instruction set, the rest once."""
 
-import platform
+import subprocess
 from pathlib import Path
 
-from csrc.ninja_build import Recipe, Unit, binding_flags, cxx_command, link_command
+from csrc.ninja_build import BuildError, Recipe, Unit, binding_flags, cxx_command, link_command
 
 _HERE = Path(__file__).parent
 
@@ -18,10 +18,12 @@ _X86_FLAGS = {
 }
 
 
-def recipe(machine: str = platform.machine()) -> Recipe:
-    instruction_sets = {"portable": []} | (_X86_FLAGS if machine == "x86_64" else {})
+def recipe() -> Recipe:
+    instruction_sets: dict[str, list[str]] = {"portable": []}
+    instruction_sets |= {name: flags for name, flags in _X86_FLAGS.items() if _accepts(flags)}
     # Fusing a multiply and an add only where the source says so keeps results bit-identical.
     command = [*cxx_command(), "-ffp-contract=off"]
+    command.append("-DELMO_FAST_FOR_EACH_ISA(X)=" + " ".join(f"X({n})" for n in instruction_sets))
     units = [Unit("bindings", _HERE / "bindings.cpp", [*command, *binding_flags()])]
     for name, flags in instruction_sets.items():
         source = _HERE / "kernels" / "kernels.cpp"
@@ -29,3 +31,12 @@ def recipe(machine: str = platform.machine()) -> Recipe:
     for source in sorted(set(_HERE.glob("*.cpp")) - {units[0].source}):
         units.append(Unit(source.stem, source, command))
     return Recipe(units, link_command(), [])
+
+
+def _accepts(flags: list[str]) -> bool:
+    """False for a compiler that is too old for them, or that targets another architecture."""
+    command = [*cxx_command(), *flags, "-Werror", "-fsyntax-only", "-x", "c++", "-"]
+    try:
+        return subprocess.run(command, input=b"", capture_output=True).returncode == 0
+    except OSError as error:
+        raise BuildError(f"no C++ compiler works ({command[0]}: {error.strerror})") from error

@@ -1,0 +1,204 @@
+// elmo_fast._cpu: checks each buffer, releases the GIL, and forwards. It needs no libtorch.
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+
+#include <array>
+#include <optional>
+
+#include "checks.h"
+#include "instruction_sets.h"
+#include "lstm.h"
+#include "probes.h"
+#include "token_encoder.h"
+
+namespace py = pybind11;
+using namespace py::literals;
+
+namespace elmo_fast::cpu {
+namespace {
+
+constexpr py::ssize_t kAny = -1;
+using Shape = std::vector<py::ssize_t>;
+
+template <typename T>
+const T* strided_data(const py::array& array, const std::string& name, const Shape& shape) {
+  if (!array.dtype().equal(py::dtype::of<T>())) {
+    throw py::type_error(name + " must be " + std::string(py::str(py::dtype::of<T>())));
+  }
+  bool fits = array.ndim() == static_cast<py::ssize_t>(shape.size());
+  std::string wanted;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    fits = fits && array.shape(axis) <= INT32_MAX &&
+           (shape[axis] == kAny || array.shape(axis) == shape[axis]);
+    wanted += (axis ? ", " : "") + (shape[axis] == kAny ? "any" : std::to_string(shape[axis]));
+  }
+  if (!fits) {
+    throw py::value_error(name + " has shape " + std::string(py::str(array.attr("shape"))) +
+                          ", but must have (" + wanted + ")");
+  }
+  if (!(array.flags() & py::detail::npy_api::NPY_ARRAY_ALIGNED_)) {
+    throw py::value_error(name + " must be aligned");
+  }
+  return static_cast<const T*>(array.data());
+}
+
+template <typename T>
+const T* data(const py::array& array, const std::string& name, const Shape& shape) {
+  const T* start = strided_data<T>(array, name, shape);
+  if (!(array.flags() & py::array::c_style)) throw py::value_error(name + " must be contiguous");
+  return start;
+}
+
+// Indices are copied, or another thread could change them after they have been checked.
+template <typename T>
+std::vector<T> copy(const py::array& array, const std::string& name, const Shape& shape) {
+  const T* start = data<T>(array, name, shape);
+  return {start, start + array.size()};
+}
+
+Precision precision_of(const std::string& name) {
+  require(name == "float32" || name == "bfloat16" || name == "int8",
+          "the precision must be float32, bfloat16 or int8");
+  return name == "float32" ? kFloat32 : name == "bfloat16" ? kBfloat16 : kInt8;
+}
+
+template <typename Work>
+void without_gil(int threads, Work work) {
+  Team team(threads, [] {
+    const py::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals()) throw py::error_already_set();
+  });
+  const py::gil_scoped_release unlocked;
+  work(team);
+}
+
+// Packs the matrices of one model side by side. It keeps the GIL, which guards its arena.
+struct Packer {
+  const Kernels& kernels;
+  std::shared_ptr<Arena> arena = std::make_shared<Arena>();
+};
+
+SharedMatrix pack(Packer& packer, const py::array& weights, const std::optional<py::array>& bias,
+                  const std::string& precision, int gates, int threads) {
+  const float* values = strided_data<float>(weights, "weights", {kAny, kAny});
+  const MatrixView view{values, static_cast<int>(weights.shape(0)),
+                        static_cast<int>(weights.shape(1)), weights.strides(0) / 4,
+                        weights.strides(1) / 4};
+  return std::make_shared<Matrix>(packer.kernels, precision_of(precision), view,
+                                  bias ? data<float>(*bias, "bias", {view.outputs}) : nullptr,
+                                  gates, packer.arena, Team(threads));
+}
+
+py::array_t<float> unpack(const Matrix& matrix, int threads) {
+  py::array_t<float> weights(Shape{matrix.outputs(), matrix.inputs()});
+  float* values = weights.mutable_data();
+  without_gil(threads, [&](Team& team) { matrix.unpack(values, team); });
+  return weights;
+}
+
+TokenEncoder make_token_encoder(const py::array& table, std::vector<SharedMatrix> filters,
+                                bool use_tanh, std::vector<SharedMatrix> highways,
+                                SharedMatrix projection) {
+  std::vector<float> values = copy<float>(table, "table", {kAny, kAny});
+  return TokenEncoder(std::move(values), table.shape(1), std::move(filters), use_tanh,
+                      std::move(highways), std::move(projection));
+}
+
+py::array_t<float> encode(const TokenEncoder& encoder, const py::array& characters,
+                          const py::array& words, int threads) {
+  TokenCall call{};
+  call.characters = copy<int32_t>(characters, "characters", {kAny, kAny});
+  call.tokens = characters.shape(0);
+  call.token_width = characters.shape(1);
+  call.words = data<float>(words, "words", {call.tokens, encoder.word_dim()});
+  encoder.check(call);
+  py::array_t<float> vectors(Shape{call.tokens, encoder.width()});
+  call.vectors = vectors.mutable_data();
+  without_gil(threads, [&](Team& team) { encoder.run(call, team); });
+  return vectors;
+}
+
+BiLstm make_bilstm(const std::vector<std::array<SharedMatrix, 3>>& matrices, bool residual,
+                   float cell_clip, float projection_clip, int64_t table_bytes) {
+  std::vector<LstmWeights> weights;
+  for (const auto& [input, recurrent, projection] : matrices) {
+    weights.push_back({input, recurrent, projection});
+  }
+  return BiLstm(std::move(weights), {residual, cell_clip, projection_clip, table_bytes});
+}
+
+py::tuple run_bilstm(const BiLstm& lstm, const py::array& vectors, const py::array& step_rows,
+                     const py::array& tokens, const py::array& hidden, const py::array& cell,
+                     bool keep_state, int threads) {
+  LstmCall call{};
+  call.vectors = data<float>(vectors, "vectors", {kAny, lstm.width()});
+  call.vector_count = vectors.shape(0);
+  call.step_rows = copy<int32_t>(step_rows, "step_rows", {kAny});
+  call.tokens = copy<int32_t>(tokens, "tokens", {2, kAny});
+  call.hidden = data<float>(hidden, "hidden", {kAny, 2, kAny, lstm.width()});
+  call.layers = hidden.shape(0);
+  call.state_rows = hidden.shape(2);
+  call.cell = data<float>(cell, "cell", {call.layers, 2, call.state_rows, lstm.cells()});
+  lstm.check(call);
+
+  const auto result = [&](py::ssize_t rows, py::ssize_t width, float*& start) {
+    py::array_t<float> array(Shape{call.layers, 2, rows, width});
+    start = array.mutable_data();
+    return array;
+  };
+  const auto outputs = result(tokens.shape(1), lstm.width(), call.outputs);
+  py::object state = py::none();
+  if (keep_state) {
+    state = py::make_tuple(result(call.step_rows[0], lstm.width(), call.last_hidden),
+                           result(call.step_rows[0], lstm.cells(), call.last_cell));
+  }
+  LstmWork work;
+  without_gil(threads, [&](Team& team) { work = lstm.run(call, team); });
+  return py::make_tuple(outputs, state,
+                        py::make_tuple(work.input, work.recurrent, work.projection));
+}
+
+py::dict list_instruction_sets() {
+  py::dict supported;
+  for (const InstructionSet& set : instruction_sets()) supported[set.name] = set.supported;
+  return supported;
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_cpu, module) {
+  const auto unlocked = py::call_guard<py::gil_scoped_release>();
+  module.doc() = "The native CPU back end.";
+  module.def("instruction_sets", &list_instruction_sets);
+
+  py::class_<Matrix, SharedMatrix>(module, "Matrix").def("unpack", &unpack, "threads"_a);
+  py::class_<Packer>(module, "Packer")
+      .def(py::init([](const std::string& isa) { return Packer{kernels_for(isa)}; }), "isa"_a)
+      .def("pack", &pack, "weights"_a, "bias"_a, "precision"_a, "gates"_a, "threads"_a);
+  py::class_<TokenEncoder>(module, "TokenEncoder")
+      .def(py::init(&make_token_encoder), "table"_a, "filters"_a, "use_tanh"_a, "highways"_a,
+           "projection"_a)
+      .def("encode", &encode, "characters"_a, "words"_a, "threads"_a);
+  py::class_<BiLstm>(module, "BiLstm")
+      .def(py::init(&make_bilstm), "matrices"_a, "residual"_a, "cell_clip"_a, "projection_clip"_a,
+           "table_bytes"_a)
+      .def("run", &run_bilstm, "vectors"_a, "step_rows"_a, "tokens"_a, "hidden"_a, "cell"_a,
+           "keep_state"_a, "threads"_a);
+
+  module.def(
+      "multiply_add_rate",
+      [](const std::string& isa, const std::string& precision) {
+        return multiply_add_rate(kernels_for(isa).products[precision_of(precision)]);
+      },
+      "isa"_a, "precision"_a, unlocked);
+  module.def(
+      "read_rate",
+      [](const std::string& isa, size_t working_set, int threads) {
+        return read_rate(kernels_for(isa), working_set, Team(threads));
+      },
+      "isa"_a, "working_set"_a, "threads"_a, unlocked);
+}
+
+}  // namespace elmo_fast::cpu

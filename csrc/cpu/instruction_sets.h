@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels.h"
+
+namespace elmo_fast::cpu {
+
+struct InstructionSet {
+  const char* name;
+  const Kernels* kernels;
+  bool supported;  // by this processor and its operating system
+};
+
+// Those that were compiled, slowest first.
+std::vector<InstructionSet> instruction_sets();
+
+// Throws unless the set was compiled and is supported.
+const Kernels& kernels_for(const std::string& name);
+
+}  // namespace elmo_fast::cpu

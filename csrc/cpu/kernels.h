@@ -1,0 +1,89 @@
+// What each instruction set provides. Everything else is compiled once, for any processor.
+//
+// A panel is kPanelVectors vectors of a matrix's outputs. Its inputs are cut into blocks of
+// kBlockDepth, and each block is stored word after word: for every output, 32 bits that hold one
+// float32, two bfloat16 or four int8 weights of consecutive inputs.
+//
+// This header is compiled under every set of flags, so it must define no function.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace elmo_fast::cpu {
+
+constexpr int kCacheLine = 64;
+constexpr int kPanelVectors = 4;  // one for each gate of an LSTM
+constexpr int kMaxPanelWidth = kPanelVectors * 16;
+constexpr int kMaxTileRows = 6;
+
+// A float32 block of a panel is then at most 128 KiB, so that it, the next one and the rows fit L2.
+// Sums are taken block by block, which makes them depend on the matrix's shape alone.
+constexpr int kBlockDepth = 512;
+
+enum Precision { kFloat32, kBfloat16, kInt8, kPrecisions };
+
+// outputs[r] = rows[r] x (one block of one panel) + addend
+struct Tile {
+  const char* const* rows;  // as `pack_row` writes them
+  ptrdiff_t row_offset;     // of this block, in bytes
+  float* const* outputs;    // a panel's width each
+  const char* weights;
+  int words;
+  const float* scales;   // of each output; int8 only
+  const float* bias;     // the addend, or null
+  bool accumulate;       // the addend is what `outputs` hold
+  const char* prefetch;  // weights that are needed later; any address will do
+  int prefetch_step;     // bytes of them for each word
+};
+
+struct Product {
+  int tile_rows;
+  int block_bytes;    // of a packed row
+  int weight_offset;  // added to each int8 weight
+  bool reads_floats;  // packing a row only copies it, and pads it with zeros to a whole word
+  void (*pack_row)(const float* values, int count, char* packed);
+  void (*multiply)(const Tile& tile, int rows);
+  int64_t (*exercise)(int64_t rounds);  // multiplies in registers; returns the operations done
+};
+
+// One step of one or more rows that have read the same tokens so far.
+struct Node {
+  int32_t from;      // the slot of the state that it starts from
+  int32_t to;        // the slot of the state that it leaves
+  int32_t parent;    // which of its group's recurrent products it takes
+  int32_t product;   // its input product: a row of the table, or ~row of the group's own
+  int32_t position;  // of its output
+};
+
+// c = clip(sigmoid(i) tanh(j) + sigmoid(f) c), m = sigmoid(o) tanh(c), for one panel's cells.
+// Nodes are taken in order, so one may overwrite a slot that earlier ones read.
+struct CellUpdate {
+  const Node* nodes;
+  int count;
+  int first_parent;
+  const float* recurrent;  // (parents, panel width), from `first_parent` on
+  const float* own;        // (rows, panel width)
+  const float* table;      // (rows, panel width)
+  float* cells;            // (slots, lanes)
+  float* outputs;          // (count, output_stride): m
+  ptrdiff_t output_stride;
+  float clip;
+};
+
+struct Kernels {
+  int lanes;
+  Product products[kPrecisions];
+  void (*update_cells)(const CellUpdate& update);
+  // hidden = clip(sum of `parts` rows, `stride` apart); output = hidden + residual, if not null
+  void (*finish_projection)(const float* partials, int parts, ptrdiff_t stride, int width,
+                            float clip, const float* residual, float* hidden, float* output);
+  // maxima = max(maxima, values), over a panel's width
+  void (*keep_maximum)(const float* values, float* maxima);
+  void (*activate)(float* values, int count, bool use_tanh);
+  // `panel` is transform, gate, transform, gate; x is two vectors, and is replaced
+  void (*gate_highway)(const float* panel, float* x);
+  uint32_t (*read_memory)(const char* bytes, size_t count);
+};
+
+}  // namespace elmo_fast::cpu

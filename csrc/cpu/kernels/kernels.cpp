@@ -1,0 +1,24 @@
+// Compiled once for each instruction set, which ELMO_FAST_ISA names.
+//
+// All that it defines lies in that set's namespace, and it uses no standard template: the linker
+// keeps one copy of an inline function, and might keep the AVX-512 one for everybody.
+
+#include "epilogues.h"
+#include "loads.h"
+#include "product.h"
+
+namespace elmo_fast::cpu::ELMO_FAST_ISA {
+
+template <typename Dot>
+constexpr Product kProduct = {
+    Dot::kRows,    kBlockBytes<Dot>, Dot::kWeightOffset, Dot::kParts == Dot::kDepth,
+    pack_row<Dot>, multiply<Dot>,    exercise<Dot>};
+
+extern const Kernels kKernels;
+const Kernels kKernels = {
+    kLanes,       {kProduct<FloatDot<1>>, kProduct<Bfloat16Dot>, kProduct<Int8Dot>},
+    update_cells, finish_projection,
+    keep_maximum, activate,
+    gate_highway, read_memory};
+
+}  // namespace elmo_fast::cpu::ELMO_FAST_ISA

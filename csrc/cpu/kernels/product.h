@@ -1,0 +1,80 @@
+// outputs[r] = rows[r] x panel + addend, for a tile of rows whose sums stay in registers.
+//
+// Each output is summed in the order of its inputs, whatever the tile's height, so a row's result
+// does not depend on its company.
+#pragma once
+
+#include "dots.h"
+
+namespace elmo_fast::cpu::ELMO_FAST_ISA {
+
+template <typename Dot>
+constexpr int kBlockBytes = Dot::kHeader + kBlockDepth / Dot::kDepth * Dot::kParts * 4;
+
+template <typename Dot>
+void pack_row(const float* values, int count, char* packed) {
+  for (int first = 0; first < count; first += kBlockDepth, packed += kBlockBytes<Dot>) {
+    const int left = count - first;
+    Dot::pack_block(values + first, left < kBlockDepth ? left : kBlockDepth, packed);
+  }
+}
+
+template <typename Dot, int kRows>
+__attribute__((noinline)) void multiply_tile(const Tile& tile) {
+  const char* rows[kRows];
+  typename Dot::Sum sums[kRows][kPanelVectors];
+  ELMO_FAST_UNROLL for (int r = 0; r < kRows; ++r) {
+    rows[r] = tile.rows[r] + tile.row_offset;
+    ELMO_FAST_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+      sums[r][v] = typename Dot::Sum{};
+      if constexpr (Dot::kWeightOffset != 0) sums[r][v] = broadcast(load<int32_t>(rows[r] + 4));
+    }
+  }
+
+  const char* panel = tile.weights;
+  auto ahead = reinterpret_cast<uintptr_t>(tile.prefetch);
+  const ptrdiff_t step = tile.prefetch_step, end = Dot::kHeader + 4 * Dot::kParts * tile.words;
+  ptrdiff_t at = Dot::kHeader;
+  do {
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+    ahead += step;
+    ELMO_FAST_UNROLL for (int part = 0; part < Dot::kParts; ++part, at += 4) {
+      ELMO_FAST_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+        const auto weights = Dot::weights(load<Ints>(panel + v * kVectorBytes), part);
+        ELMO_FAST_UNROLL for (int r = 0; r < kRows; ++r) {
+          sums[r][v] = Dot::add(sums[r][v], broadcast(load<int32_t>(rows[r] + at)), weights);
+        }
+      }
+    }
+    panel += kPanelVectors * kVectorBytes;
+  } while (at < end);
+
+  const float *const scales = tile.scales, *const bias = tile.bias;
+  const bool accumulate = tile.accumulate;
+  ELMO_FAST_UNROLL for (int r = 0; r < kRows; ++r) {
+    float* const output = tile.outputs[r];
+    const float* const addend = accumulate ? output : bias;
+    Floats results[kPanelVectors];
+    ELMO_FAST_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+      results[v] = __builtin_convertvector(sums[r][v], Floats);
+      if constexpr (Dot::kHeader != 0) results[v] *= load<float>(rows[r]);
+      if constexpr (Dot::kDepth == 4) results[v] *= load(scales + v * kLanes);
+    }
+    if (addend) {
+      ELMO_FAST_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+        results[v] += load(addend + v * kLanes);
+      }
+    }
+    ELMO_FAST_UNROLL for (int v = 0; v < kPanelVectors; ++v) store(output + v * kLanes, results[v]);
+  }
+}
+
+template <typename Dot, int kRows = Dot::kRows>
+void multiply(const Tile& tile, int rows) {
+  if constexpr (kRows > 1) {
+    if (rows < kRows) return multiply<Dot, kRows - 1>(tile, rows);
+  }
+  multiply_tile<Dot, kRows>(tile);
+}
+
+}  // namespace elmo_fast::cpu::ELMO_FAST_ISA

@@ -1,0 +1,194 @@
+#include "lstm_layer.h"
+
+#include <algorithm>
+
+namespace elmo_fast::cpu {
+namespace {
+
+constexpr int kLineFloats = kCacheLine / sizeof(float);
+
+// An odd number of cache lines, so that a column spreads over the cache's sets.
+ptrdiff_t spread_stride(int floats) { return round_up(floats, kLineFloats) | kLineFloats; }
+
+}  // namespace
+
+LstmLayer::LstmLayer(const LstmWeights& shape, const LstmSettings& settings, int rows,
+                     int table_rows, Arena& arena, Team& team)
+    : kernels_(shape.input->kernels()),
+      settings_(settings),
+      team_(team),
+      width_(shape.projection->outputs()),
+      cell_count_(shape.projection->inputs()),
+      lanes_(kernels_.lanes),
+      panels_(shape.input->panels()),
+      group_rows_(std::min(rows, kGroupRows)),
+      slots_(rows),
+      gated_stride_(spread_stride(cell_count_)),
+      partial_stride_(spread_stride(shape.projection->panels() * shape.projection->panel_width())),
+      part_stride_(group_rows_ * partial_stride_),
+      packed_inputs_(*shape.input, kGroupRows, arena),
+      packed_hidden_(*shape.recurrent, rows, arena),
+      packed_gated_(*shape.projection, group_rows_, arena),
+      hidden_(arena.take<float>(slots_ * width_)),
+      cells_(arena.take<float>(panels_ * slots_ * lanes_)),
+      gated_(arena.take<float>(group_rows_ * gated_stride_)),
+      partials_(arena.take<float>(shape.projection->blocks() * part_stride_)),
+      table_(arena.take<float>(ptrdiff_t{table_rows} * panels_ * kPanelVectors * lanes_)) {
+  for (int row = 0; row < kGroupRows; ++row) input_rows_[row] = packed_inputs_[row];
+  const bool as_is = shape.projection->product().reads_floats;
+  for (int row = 0; row < group_rows_; ++row) {
+    gated_rows_[row] =
+        as_is ? reinterpret_cast<const char*>(gated_ + row * gated_stride_) : packed_gated_[row];
+  }
+}
+
+void LstmLayer::run(const LayerCall& call) {
+  load_state(call);
+  // Sweeping to and fro meets the weights that were used last, and are still in cache, first.
+  bool backwards = false;
+  for (const Group& group : call.schedule.groups) {
+    update_cells(call, group, backwards);
+    project(call, group, backwards);
+    finish(call, group);
+    if (call.last_hidden) save_state(call, group);
+    backwards = !backwards;
+    team_.allow_interrupt();
+  }
+  const auto& repeats = call.schedule.repeats;
+  team_.for_each_row(repeats.size(), [&](int i) {
+    const auto [position, original] = repeats[i];
+    std::copy_n(call.outputs + ptrdiff_t{original} * width_, width_,
+                call.outputs + ptrdiff_t{position} * width_);
+  });
+}
+
+void LstmLayer::load_state(const LayerCall& call) {
+  team_.for_each_row(call.state_rows, [&](ptrdiff_t row) {
+    packed_hidden_.pack(row, call.hidden + row * width_);
+    const float* cell = call.cell + row * cell_count_;
+    for (int panel = 0; panel < panels_; ++panel) {
+      const int count = std::min(lanes_, cell_count_ - panel * lanes_);
+      float* lanes = cells_of(panel, row);
+      std::fill_n(std::copy_n(cell + panel * lanes_, count, lanes), lanes_ - count, 0.f);
+    }
+  });
+}
+
+void LstmLayer::save_state(const LayerCall& call, const Group& group) {
+  team_.for_each_row(group.endings.size(), [&](int i) {
+    const Ending ending = call.schedule.endings[group.endings.begin + i];
+    const ptrdiff_t row = ending.row, slot = ending.slot;
+    std::copy_n(hidden_ + slot * width_, width_, call.last_hidden + row * width_);
+    for (int panel = 0; panel < panels_; ++panel) {
+      std::copy_n(cells_of(panel, slot), std::min(lanes_, cell_count_ - panel * lanes_),
+                  call.last_cell + row * cell_count_ + panel * lanes_);
+    }
+  });
+}
+
+void LstmLayer::update_cells(const LayerCall& call, const Group& group, bool backwards) {
+  const Schedule& schedule = call.schedule;
+  team_.for_each_row(group.products.size(), [&](int i) {
+    const ptrdiff_t source = schedule.products[group.products.begin + i].source;
+    packed_inputs_.pack(i, call.inputs + source * width_);
+  });
+  for (int i = 0; i < group.parents.size(); ++i) {
+    parent_rows_[i] = packed_hidden_[schedule.parents[group.parents.begin + i]];
+  }
+  team_.for_each(panels_, backwards, [&](int panel) {
+    update_panel(call, group, panel, backwards ? panel - 1 : panel + 1);
+  });
+}
+
+void LstmLayer::update_panel(const LayerCall& call, const Group& group, int panel,
+                             int next_panel) const {
+  const Matrix &input = *call.weights.input, &recurrent = *call.weights.recurrent;
+  const int width = input.panel_width(), products = group.products.size();
+  float* const table = table_ + ptrdiff_t{panel} * call.schedule.table_rows * width;
+  alignas(kCacheLine) float own[kGroupRows * kMaxPanelWidth];
+  float* targets[kGroupRows];
+  if (products) {
+    for (int i = 0; i < products; ++i) {
+      const int target = call.schedule.products[group.products.begin + i].target;
+      targets[i] = target < 0 ? own + ~target * width : table + target * width;
+    }
+    input.multiply(panel, input_rows_, targets, products, recurrent.weights(panel));
+  }
+
+  // A tile at a time, so that the update finds the sums in L1.
+  alignas(kCacheLine) float sums[kMaxTileRows * kMaxPanelWidth];
+  for (int i = 0; i < kMaxTileRows; ++i) targets[i] = sums + i * width;
+  const int parents = group.parents.size();
+  const int tiles = divide_up(parents, recurrent.product().tile_rows);
+  Span next = (products ? input : recurrent).weights(next_panel);
+  next.bytes /= tiles;
+  const Node* const first = &call.schedule.nodes[group.nodes.begin];
+  CellUpdate update{first,
+                    0,
+                    0,
+                    sums,
+                    own,
+                    table,
+                    cells_of(panel, 0),
+                    nullptr,
+                    gated_stride_,
+                    settings_.cell_clip};
+  for (int left = tiles; left; --left, next.start += next.bytes) {
+    const int height = divide_up(parents - update.first_parent, left);
+    const int done = update.nodes - first;
+    update.outputs = gated_ + done * gated_stride_ + panel * lanes_;
+    for (update.count = 0; done + update.count < group.nodes.size(); ++update.count) {
+      const Node& node = update.nodes[update.count];
+      if (node.parent >= update.first_parent + height) break;
+      __builtin_prefetch(update.cells + node.from * lanes_, 1, 2);
+      __builtin_prefetch(update.outputs + update.count * gated_stride_, 1, 2);
+      for (int i = 0; node.product >= 0 && i < width; i += kLineFloats) {
+        __builtin_prefetch(table + node.product * width + i, 0, 2);
+      }
+    }
+    recurrent.multiply(panel, parent_rows_ + update.first_parent, targets, height, next);
+    kernels_.update_cells(update);
+    update.nodes += update.count;
+    update.first_parent += height;
+  }
+}
+
+void LstmLayer::project(const LayerCall& call, const Group& group, bool backwards) {
+  const Matrix& projection = *call.weights.projection;
+  const int rows = group.nodes.size(), panels = projection.panels();
+  if (!projection.product().reads_floats) {
+    team_.for_each_row(rows, [&](int i) { packed_gated_.pack(i, gated_ + i * gated_stride_); });
+  }
+  // A small projection has too few blocks to keep every thread busy, so its rows are cut too.
+  const int pieces = projection.blocks() * panels;
+  const int cuts = std::clamp(8 * team_.threads() / pieces, 1, divide_up(rows, 4 * kMaxTileRows));
+  const int cut_rows = round_up(divide_up(rows, cuts), kMaxTileRows);
+  team_.for_each(pieces * cuts, backwards, [&](int task) {
+    const int piece = task / cuts, next = backwards ? piece - 1 : piece + 1;
+    const int block = piece / panels, panel = piece % panels;
+    const int first = task % cuts * cut_rows, count = std::min(cut_rows, rows - first);
+    if (count <= 0) return;
+    float* targets[kGroupRows];
+    for (int i = 0; i < count; ++i) {
+      targets[i] = partials_ + block * part_stride_ + (first + i) * partial_stride_ +
+                   panel * projection.panel_width();
+    }
+    const Span ahead = next < pieces ? projection.weights(next % panels, next / panels) : Span{};
+    projection.multiply_block(panel, block, gated_rows_ + first, targets, count, ahead);
+  });
+}
+
+void LstmLayer::finish(const LayerCall& call, const Group& group) {
+  team_.for_each_row(group.nodes.size(), [&](int i) {
+    const Node& node = call.schedule.nodes[group.nodes.begin + i];
+    const ptrdiff_t at = ptrdiff_t{node.position} * width_;
+    float* hidden = hidden_ + ptrdiff_t{node.to} * width_;
+    kernels_.finish_projection(partials_ + i * partial_stride_, call.weights.projection->blocks(),
+                               part_stride_, width_, settings_.projection_clip,
+                               call.residual ? call.inputs + at : nullptr, hidden,
+                               call.outputs + at);
+    packed_hidden_.pack(node.to, hidden);
+  });
+}
+
+}  // namespace elmo_fast::cpu

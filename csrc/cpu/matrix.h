@@ -1,0 +1,100 @@
+// A weight matrix in the panels that kernels.h describes, and products with it.
+#pragma once
+
+#include <memory>
+
+#include "arena.h"
+#include "kernels.h"
+#include "thread_pool.h"
+
+namespace elmo_fast::cpu {
+
+// The rows that go through a matrix together. From here on the weights' traffic is negligible,
+// and one block of them still fits L2 beside the weights.
+constexpr int kGroupRows = 240;
+
+struct MatrixView {
+  const float* data;
+  int outputs, inputs;
+  ptrdiff_t output_stride, input_stride;  // in floats
+};
+
+struct Span {
+  const char* start = nullptr;
+  ptrdiff_t bytes = 0;
+};
+
+class Matrix {
+ public:
+  // The outputs are `gates` (1, 2 or 4) equal runs, whose vectors take turns in a panel.
+  // `bias` has one value for each output, or is null.
+  Matrix(const Kernels& kernels, Precision precision, const MatrixView& weights, const float* bias,
+         int gates, std::shared_ptr<Arena> arena, const Team& team);
+
+  // To (outputs, inputs). Packing that again gives this matrix.
+  void unpack(float* weights, const Team& team) const;
+
+  const Kernels& kernels() const { return kernels_; }
+  const Product& product() const { return kernels_.products[precision_]; }
+  Precision precision() const { return precision_; }
+  int outputs() const { return outputs_; }
+  int inputs() const { return inputs_; }
+  int gates() const { return gates_; }
+  int panels() const { return panels_; }
+  int blocks() const { return blocks_; }
+  int panel_width() const { return kPanelVectors * kernels_.lanes; }
+
+  // An odd number of cache lines, so that rows spread over the cache's sets.
+  ptrdiff_t packed_row_bytes() const { return blocks_ * product().block_bytes | kCacheLine; }
+
+  // Empty if there is no such panel.
+  Span weights(int panel, int block = 0) const;
+
+  // outputs[r] = rows[r] x panel + bias. `next` is brought into cache meanwhile.
+  void multiply(int panel, const char* const* rows, float* const* outputs, int count,
+                Span next) const;
+
+  // The same for one block's share of the sum. Only the first block's has the bias.
+  void multiply_block(int panel, int block, const char* const* rows, float* const* outputs,
+                      int count, Span next, bool accumulate = false) const;
+
+ private:
+  int depth_per_word() const { return 1 << precision_; }
+  int depth(int block) const { return std::min(kBlockDepth, inputs_ - block * kBlockDepth); }
+  int words(int block) const { return divide_up(depth(block), depth_per_word()); }
+  ptrdiff_t offset(int panel, int block) const;
+  float* scales(int panel, int block) const;
+  int output_at(int panel, int column) const;  // -1 for padding
+  void pack_block(const MatrixView& weights, int panel, int block);
+  void unpack_block(float* weights, int panel, int block) const;
+
+  const Kernels& kernels_;
+  Precision precision_;
+  int outputs_, inputs_, gates_, panels_, blocks_;
+  ptrdiff_t panel_bytes_;
+  std::shared_ptr<Arena> arena_;
+  char* weights_;
+  float* scales_ = nullptr;  // (panels, blocks, panel width)
+  float* bias_ = nullptr;    // (panels, panel width)
+};
+
+using SharedMatrix = std::shared_ptr<Matrix>;
+
+// Rows in the form that a matrix multiplies.
+class PackedRows {
+ public:
+  PackedRows(const Matrix& matrix, int rows, Arena& arena);
+
+  void pack(int row, const float* values) const {
+    pack_row_(values, width_, data_ + row * stride_);
+  }
+  const char* operator[](int row) const { return data_ + row * stride_; }
+
+ private:
+  void (*pack_row_)(const float*, int, char*);
+  int width_;
+  ptrdiff_t stride_;
+  char* data_;
+};
+
+}  // namespace elmo_fast::cpu

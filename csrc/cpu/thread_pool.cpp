@@ -1,0 +1,178 @@
+#include "thread_pool.h"
+
+#include <pthread.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <cstdint>
+#include <mutex>
+#include <system_error>
+#include <thread>
+
+#include "checks.h"
+
+namespace elmo_fast::cpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using std::chrono::microseconds;
+
+constexpr auto kPollInterval = std::chrono::milliseconds(200);
+// Longer than a task, as waking a thread costs tens of microseconds; far shorter than a time slice.
+constexpr auto kSpinTime = microseconds(300);
+// If every thread searched every share, the traffic would grow with the square of their number.
+constexpr int kNeighbours = 4;
+
+void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+// Where one thread waits for a condition that another makes true.
+class Waiter {
+ public:
+  template <typename Condition>
+  void wait(Condition condition) {
+    const auto deadline = Clock::now() + kSpinTime;
+    do {
+      for (int spin = 0; spin < 32; ++spin, relax()) {
+        if (condition()) return;
+      }
+    } while (Clock::now() < deadline);
+    std::unique_lock lock(mutex_);
+    asleep_ = true;
+    woken_.wait(lock, condition);
+    asleep_ = false;
+  }
+
+  void wake() {
+    if (!asleep_) return;
+    std::lock_guard{mutex_};  // the waiter is now either before its check or fully asleep
+    woken_.notify_one();
+  }
+
+ private:
+  std::atomic<bool> asleep_{false};
+  std::mutex mutex_;
+  std::condition_variable woken_;
+};
+
+// The tasks of one thread that nobody has begun.
+class alignas(128) Share {
+ public:
+  void assign(uint32_t begin, uint32_t end, bool backwards) {
+    range_ = uint64_t{backwards} << 63 | uint64_t{end} << 32 | begin;
+  }
+
+  bool has_tasks() const { return has_tasks(range_); }
+
+  // A task, or -1.
+  int take(bool as_owner) {
+    uint64_t range = range_.load(std::memory_order_relaxed);
+    while (has_tasks(range)) {
+      const bool from_end = (range >> 63) == as_owner;
+      if (range_.compare_exchange_weak(range, from_end ? range - (uint64_t{1} << 32) : range + 1)) {
+        return from_end ? end(range) - 1 : begin(range);
+      }
+    }
+    return -1;
+  }
+
+  Waiter owner;
+
+ private:
+  static int begin(uint64_t range) { return range & INT32_MAX; }
+  static int end(uint64_t range) { return range >> 32 & INT32_MAX; }
+  static bool has_tasks(uint64_t range) { return begin(range) < end(range); }
+
+  std::atomic<uint64_t> range_{0};
+};
+
+class Pool {
+ public:
+  void run(int threads, int tasks, bool backwards, Loop loop) {
+    const std::lock_guard turn(turn_);
+    threads = start_threads(threads);
+    loop_ = loop;
+    active_.store(threads, std::memory_order_relaxed);
+    unfinished_.store(tasks, std::memory_order_relaxed);
+    const auto bound = [&](int thread) { return int64_t{tasks} * thread / threads; };
+    for (int thread = threads - 1; thread >= 0; --thread) {
+      shares_[thread].assign(bound(thread), bound(thread + 1), backwards);
+      if (thread) shares_[thread].owner.wake();
+    }
+    work(0, threads - 1);
+    shares_[0].owner.wait([&] { return unfinished_ == 0; });
+  }
+
+ private:
+  int start_threads(int wanted) {
+    try {
+      for (; started_ < wanted; ++started_) std::thread(&Pool::serve, this, started_).detach();
+    } catch (const std::system_error&) {
+      return started_;  // the system allows no more
+    }
+    return wanted;
+  }
+
+  void serve(int thread) {
+    Share& share = shares_[thread];
+    while (true) {
+      share.owner.wait([&] { return share.has_tasks(); });
+      work(thread, kNeighbours);
+    }
+  }
+
+  // A loop outlives every task that is taken and not yet counted, so `loop_` is safe to read then.
+  void work(int thread, int others) {
+    const int active = active_.load(std::memory_order_relaxed);
+    int done = 0;
+    for (int distance = 0; distance <= std::min(others, active - 1); ++distance) {
+      Share& share = shares_[distance ? (thread + distance) % active : thread];
+      for (int task; (task = share.take(distance == 0)) >= 0; ++done) loop_.run(loop_.body, task);
+    }
+    if (done && (unfinished_ -= done) == 0 && thread) shares_[0].owner.wake();
+  }
+
+  Share shares_[kMaxThreads];
+  alignas(128) std::atomic<int> unfinished_{0};
+  alignas(128) Loop loop_{};
+  std::atomic<int> active_{1};
+  alignas(128) std::mutex turn_;
+  int started_ = 1;  // the caller is thread 0
+};
+
+// Never destroyed: its threads may be running at exit, and do not exist in a forked child.
+std::atomic<Pool*> current_pool{nullptr};
+[[maybe_unused]] const int kForkHandler =
+    pthread_atfork(nullptr, nullptr, [] { current_pool = nullptr; });
+
+Pool& pool() {
+  if (Pool* existing = current_pool) return *existing;
+  Pool *created = new Pool, *none = nullptr;
+  if (!current_pool.compare_exchange_strong(none, created)) delete created;
+  return *current_pool;
+}
+
+}  // namespace
+
+void run_loop(int threads, int tasks, bool backwards, Loop loop) {
+  if (threads > 1 && tasks > 1) return pool().run(std::min(threads, tasks), tasks, backwards, loop);
+  for (int task = 0; task < tasks; ++task) loop.run(loop.body, backwards ? tasks - 1 - task : task);
+}
+
+Team::Team(int threads, std::function<void()> poll)
+    : threads_(std::min(threads, kMaxThreads)), poll_(std::move(poll)), polled_(Clock::now()) {
+  require(threads > 0, "threads must be positive");
+}
+
+void Team::allow_interrupt() {
+  if (!poll_ || Clock::now() - polled_ < kPollInterval) return;
+  poll_();
+  polled_ = Clock::now();
+}
+
+}  // namespace elmo_fast::cpu

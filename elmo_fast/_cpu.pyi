@@ -1,0 +1,47 @@
+from collections.abc import Sequence
+
+import numpy as np
+
+def instruction_sets() -> dict[str, bool]: ...
+def multiply_add_rate(isa: str, precision: str) -> float: ...
+def read_rate(isa: str, working_set: int, threads: int) -> float: ...
+
+class Matrix:
+    def unpack(self, threads: int) -> np.ndarray: ...
+
+class Packer:
+    def __init__(self, isa: str) -> None: ...
+    def pack(
+        self, weights: np.ndarray, bias: np.ndarray | None, precision: str, gates: int, threads: int
+    ) -> Matrix: ...
+
+class TokenEncoder:
+    def __init__(
+        self,
+        table: np.ndarray,
+        filters: Sequence[Matrix],
+        use_tanh: bool,
+        highways: Sequence[Matrix],
+        projection: Matrix,
+    ) -> None: ...
+    def encode(self, characters: np.ndarray, words: np.ndarray, threads: int) -> np.ndarray: ...
+
+class BiLstm:
+    def __init__(
+        self,
+        matrices: Sequence[tuple[Matrix, Matrix, Matrix]],
+        residual: bool,
+        cell_clip: float,
+        projection_clip: float,
+        table_bytes: int,
+    ) -> None: ...
+    def run(
+        self,
+        vectors: np.ndarray,
+        step_rows: np.ndarray,
+        tokens: np.ndarray,
+        hidden: np.ndarray,
+        cell: np.ndarray,
+        keep_state: bool,
+        threads: int,
+    ) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray] | None, tuple[int, int, int]]: ...
