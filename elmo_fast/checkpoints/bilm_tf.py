@@ -1,5 +1,6 @@
 """bilm-tf's pair of files: `options.json` and HDF5 weights."""
 
+import io
 import json
 from collections.abc import Iterator
 from dataclasses import replace
@@ -32,7 +33,8 @@ def load(options_path: Path, weights_path: Path) -> Model:
     config = read_options(options_path)
     check_present(weights_path)
     try:
-        with h5py.File(weights_path, "r", locking=False) as file:
+        # Given a path, HDF5 wants a lock, which fails on some disks and beside other readers.
+        with weights_path.open("rb") as stream, h5py.File(stream, "r") as file:
             tensors = _Tensors(file, f"{weights_path} (read with {options_path.name})")
             _refuse_unused_layers(tensors, config)
             if tensors.shape("char_embed")[:1] == (config.char_count,):
@@ -179,7 +181,8 @@ def save(model: Model, options_path: Path, weights_path: Path) -> None:
     check_can_hold(model)
     config = model.config
     arrays = {name: tensor.detach().cpu().numpy() for name, tensor in model.weights.items()}
-    with h5py.File(weights_path, "w") as file:
+    image = io.BytesIO()  # on a full disk, h5py only prints some of its errors
+    with h5py.File(image, "w") as file:
         file["char_embed"] = arrays[CHAR_TABLE][1:]
         for index in range(len(config.filters)):
             weight, bias = convolution_names(index)
@@ -201,4 +204,5 @@ def save(model: Model, options_path: Path, weights_path: Path) -> None:
                 file[f"{group}/W_0"] = _swap_middle_gates(np.ascontiguousarray(kernel))
                 file[f"{group}/B"] = _swap_middle_gates(gate_bias)
                 file[f"{group}/W_P_0"] = arrays[names.projection].T
+    weights_path.write_bytes(image.getbuffer())
     options_path.write_text(json.dumps(options_from_config(config), indent=2) + "\n", "utf-8")

@@ -1,18 +1,21 @@
 """The released models' addresses, and files fetched over HTTP into the cache."""
 
 import hashlib
-import json
 import os
 import re
-import zipfile
 from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import h5py
+from safetensors import SafetensorError, safe_open
 from tqdm.auto import tqdm
 
+from elmo_fast.checkpoints import archives
 from elmo_fast.checkpoints.cache import cache_folder, cached
+from elmo_fast.checkpoints.files import read_json, read_state_dict
+from elmo_fast.checkpoints.kinds import Kind, kind_of
+from elmo_fast.errors import ModelError
 
 _BASE = "https://s3-us-west-2.amazonaws.com/allennlp/models/elmo/"
 # People's code spells the same bucket in several ways.
@@ -112,11 +115,17 @@ def _check_whole(path: Path) -> None:
     if not head or head.lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml", b"<head")):
         raise OSError("the server sent a web page, or nothing, in place of the file")
     try:
-        if head.startswith(b"\x89HDF"):
+        kind = kind_of(path)
+        if kind is Kind.HDF5:
             h5py.File(path, "r", locking=False).close()
-        elif head.startswith(b"PK"):
-            zipfile.ZipFile(path).close()
+        elif kind is Kind.ARCHIVE:
+            with archives.unpacked(path):
+                pass
+        elif kind is Kind.SAFETENSORS:
+            safe_open(path, framework="numpy")
+        elif kind is Kind.TORCH:
+            read_state_dict(path)
         elif path.suffix == ".json":
-            json.loads(path.read_bytes())
-    except (OSError, ValueError, zipfile.BadZipFile) as error:
-        raise OSError(f"the file arrived damaged: {error}") from error
+            read_json(path)
+    except (OSError, ModelError, SafetensorError) as error:
+        raise OSError(f"what arrived is unusable: {error}") from error

@@ -44,7 +44,10 @@ def _download(repo: str, revision: str, path: str, target: Path) -> None:
     files = [sibling.rfilename for sibling in info.siblings or []]
     names = [path] if path in files else [name for name in files if _is_model_file(name, path)]
     if not names:
-        raise FileNotFoundError("no model's files are there")
+        raise FileNotFoundError(
+            "no model's files are there. For an archive, add its path to the address. "
+            f"The repository holds: {', '.join(files[:20])}"
+        )
     copy = target.with_name(f"{target.name}.repository")
     for name in names:
         api.hf_hub_download(repo, name, revision=info.sha, local_dir=copy)
@@ -53,6 +56,5 @@ def _download(repo: str, revision: str, path: str, target: Path) -> None:
 
 def _is_model_file(name: str, folder: str) -> bool:
     file = PurePosixPath(name)
-    return file.is_relative_to(folder) and any(
-        fnmatch(file.name.lower(), pattern) for pattern in _MODEL_FILES
-    )
+    inside = file.is_relative_to(folder) and ".." not in file.parts
+    return inside and any(fnmatch(file.name.lower(), pattern) for pattern in _MODEL_FILES)

@@ -45,7 +45,7 @@ def save(model: Model, path: Path) -> None:
     try:
         save_file(arrays, path, {_METADATA_KEY: json.dumps(description)})
     except SafetensorError as error:
-        raise OSError(f"{path}: could not be written ({error})") from error
+        raise OSError(str(error)) from error
     path.chmod(mode)
 
 

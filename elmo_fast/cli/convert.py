@@ -8,6 +8,7 @@ from pathlib import Path
 
 from elmo_fast.checkpoints import NAMES, bilm_tf, folders, load_files, load_model, native
 from elmo_fast.errors import ModelError
+from elmo_fast.model import Model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,12 +45,23 @@ def run(arguments: argparse.Namespace) -> None:
         for reader, reason in bilm_tf.unable_readers(model):
             warnings.warn(f"{reader} cannot run these files, as {reason}", stacklevel=1)
 
+    try:
+        _write(model, arguments.format, targets)
+    except OSError as error:
+        raise OSError(f"{arguments.output}: could not be written ({error})") from error
+    print(*targets, sep="\n")
+    folder, weights = targets[-1].parent, targets[-1]
+    if folder == arguments.output and not _stands_for(folder, weights):
+        warnings.warn(f"{folder} holds another model too; load {weights} by name", stacklevel=1)
+
+
+def _write(model: Model, file_format: str, targets: list[Path]) -> None:
+    """Aside first, so that a failure leaves existing files as they were."""
     folder = targets[0].parent
     folder.mkdir(parents=True, exist_ok=True)
-    # Written aside first, so that a failure leaves existing files as they were.
     with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder) as staging:
         staged = [Path(staging, target.name) for target in targets]
-        if arguments.format == "bilm-tf":
+        if file_format == "bilm-tf":
             bilm_tf.save(model, *staged)
         else:
             native.save(model, *staged)
@@ -58,9 +70,6 @@ def run(arguments: argparse.Namespace) -> None:
                 os.fsync(file.fileno())
         for path, target in zip(staged, targets, strict=True):
             os.replace(path, target)
-            print(target)
-    if folder == arguments.output and not _stands_for(folder, targets[-1]):
-        warnings.warn(f"{folder} holds another model too; load {targets[-1]} by name", stacklevel=1)
 
 
 def _stands_for(folder: Path, weights: Path) -> bool:
