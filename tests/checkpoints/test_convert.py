@@ -1,0 +1,150 @@
+import multiprocessing
+import re
+import resource
+import sys
+
+import h5py
+import pytest
+
+from elmo_fast import Encoder
+from elmo_fast.checkpoints import load_model
+from elmo_fast.cli import main
+from elmo_fast.model.seeded import seeded_model
+from tests.checkpoints.bilm_tf_models import BILM_TF, CASES, write_bilm_tf
+from tests.checkpoints.editing import assert_same_model, contents, zipped
+from tests.checkpoints.many_langs_models import MANY_LANGS
+from tests.support.compare import assert_close
+from tests.support.models import write_folder
+from tests.support.outside_data import outside_path
+
+BILM_TF_FORMAT = "--format=bilm-tf"
+each_format = pytest.mark.parametrize("file_format", ["--format=safetensors", BILM_TF_FORMAT])
+
+
+def convert(*arguments):
+    return main(["convert", *map(str, arguments)])
+
+
+@pytest.fixture
+def out(tmp_path):
+    return tmp_path / "new" / "out"
+
+
+@pytest.mark.parametrize("case", BILM_TF.cases)
+def test_bilm_tf_round_trip_is_exact(tmp_path, out, case):
+    source = write_bilm_tf(tmp_path / "source", case)
+    assert convert(source, tmp_path / "middle.safetensors") == 0
+    assert convert(tmp_path / "middle.safetensors", out, BILM_TF_FORMAT) == 0
+    for converted in (tmp_path / "middle.safetensors", out):
+        assert_same_model(load_model(converted), load_model(source))
+
+
+@pytest.mark.parametrize("case", MANY_LANGS.cases)
+def test_many_langs_to_safetensors(tmp_path, out, capsys, case):
+    source = MANY_LANGS.write(tmp_path / "source", case)
+    assert convert(source, out) == 0
+    assert capsys.readouterr() == (f"{out / 'model.safetensors'}\n", "")
+    assert list(contents(out)) == ["model.safetensors"]
+    assert_same_model(load_model(out), load_model(source))
+
+
+def test_tensorflows_file_comes_back(tensorflow_set, out):
+    assert convert(tensorflow_set.folder, out, BILM_TF_FORMAT) == 0
+    files = []
+    for path in (out / "weights.hdf5", tensorflow_set.folder / "lm_weights.hdf5"):
+        with h5py.File(path, "r") as file:
+            names = []
+            file.visit(names.append)
+            files.append({n: file[n][...] for n in names if isinstance(file[n], h5py.Dataset)})
+    assert list(files[0]) == list(files[1])
+    assert_close(*(list(tensors.values()) for tensors in files), "float32")
+
+
+@each_format
+@pytest.mark.filterwarnings("ignore:AllenNLP's weights do not say")
+def test_from_an_archived_allennlp_model(out, file_format):
+    archive = outside_path("allennlp-fixture", "tagger-model.tar.gz")
+    assert convert(archive, out, file_format) == 0
+    vectors = (Encoder(m, backend="torch").embed(BILM_TF.sentences) for m in (out, archive))
+    assert_close(*vectors, "float32")
+
+
+def test_from_a_url(server, folder, model, out):
+    server.files["/212.zip"] = zipped(contents(folder))
+    assert convert(f"{server.url}/212.zip", out) == 0
+    assert_same_model(load_model(out), model)
+
+
+def test_options_file(folder, model, out):
+    options = (folder / "options.json").rename(folder.with_name("settings.txt"))
+    assert convert(folder / "weights.hdf5", out, "--options-file", options) == 0
+    assert_same_model(load_model(out), model)
+
+
+def test_bilm_tf_cannot_hold_dictionaries(many_langs_folder, out, capsys):
+    assert convert(many_langs_folder, out, BILM_TF_FORMAT) == 1
+    assert "cannot hold a model with its own dictionaries" in capsys.readouterr().err
+    assert not out.parent.exists()
+
+
+@pytest.mark.filterwarnings("always")
+@pytest.mark.parametrize(
+    ("case", "unable"),
+    [
+        ("released_settings", []),
+        ("no_token_projection", []),
+        ("no_lstm_projection", []),
+        ("width_20", ["AllenNLP"]),
+        ("no_residuals", ["AllenNLP"]),
+    ],
+)
+def test_warning_names_the_programs_that_cannot_run_the_result(tmp_path, out, capsys, case, unable):
+    assert convert(write_bilm_tf(tmp_path / "source", case), out, BILM_TF_FORMAT) == 0
+    assert [line.split()[2] for line in capsys.readouterr().err.splitlines()] == unable
+
+
+def test_warning_about_a_projection_that_bilm_tf_would_skip(tmp_path, out, capsys):
+    source = write_folder(seeded_model(CASES["no_token_projection"]), tmp_path / "source")
+    assert convert(source, out, BILM_TF_FORMAT) == 0
+    assert "warning: bilm-tf cannot run these files" in capsys.readouterr().err
+
+
+def test_warning_when_the_folder_stands_for_another_model(folder, many_langs_folder, capsys):
+    assert convert(many_langs_folder, folder) == 0
+    assert f"load {folder / 'model.safetensors'} by name" in capsys.readouterr().err
+
+
+@each_format
+def test_existing_output_needs_overwrite(folder, model, out, capsys, file_format):
+    assert convert(write_bilm_tf(out.with_name("first"), "tanh"), out, file_format) == 0
+    before = contents(out)
+    assert convert(folder, out, file_format) == 1
+    assert "add --overwrite" in capsys.readouterr().err
+    assert contents(out) == before
+    assert convert(folder, out, file_format, "--overwrite") == 0
+    assert convert(out, out, file_format, "--overwrite") == 0
+    assert_same_model(load_model(out), model)
+
+
+@each_format
+def test_full_disk_leaves_the_existing_output(folder, out, capfd, file_format):
+    def convert_with_little_room():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
+        sys.exit(convert(folder, out, file_format, "--overwrite"))
+
+    assert convert(write_bilm_tf(out.with_name("first"), "tanh"), out, file_format) == 0
+    before = contents(out)
+    process = multiprocessing.get_context("fork").Process(target=convert_with_little_room)
+    process.start()
+    process.join()
+    assert process.exitcode == 1
+    assert re.fullmatch("elmo-fast: error: .*could not be written.*", capfd.readouterr().err, re.S)
+    assert contents(out) == before
+
+
+@pytest.mark.parametrize(
+    "arguments", [["out.hdf5"], ["out.hdf5", BILM_TF_FORMAT], ["out.safetensors", BILM_TF_FORMAT]]
+)
+def test_output_that_does_not_fit_the_format(folder, tmp_path, capsys, arguments):
+    assert convert(folder, tmp_path / arguments[0], *arguments[1:]) == 1
+    assert "expected a folder" in capsys.readouterr().err

@@ -1,0 +1,250 @@
+"""Names and URLs, against a server on loopback."""
+
+import io
+import multiprocessing
+import os
+import re
+import signal
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from elmo_fast import Encoder, ModelError
+from elmo_fast.checkpoints import downloads, load_files, load_model, native
+from elmo_fast.checkpoints.cache import cache_folder
+from tests.checkpoints.editing import assert_same_model, contents, tarred, zipped
+
+BASE = "https://s3-us-west-2.amazonaws.com/allennlp/models/elmo"
+
+
+def pair(name):
+    return f"{name}/elmo_{name}_options.json", f"{name}/elmo_{name}_weights.hdf5"
+
+
+PUBLISHED = {
+    "small": pair("2x1024_128_2048cnn_1xhighway"),
+    "medium": pair("2x2048_256_2048cnn_1xhighway"),
+    "original": pair("2x4096_512_2048cnn_2xhighway"),
+    "5.5b": pair("2x4096_512_2048cnn_2xhighway_5.5B"),
+    "pubmed": (
+        "contributed/pubmed/elmo_2x4096_512_2048cnn_2xhighway_options.json",
+        "contributed/pubmed/elmo_2x4096_512_2048cnn_2xhighway_weights_PubMed_only.hdf5",
+    ),
+    "portuguese": ("contributed/pt/elmo_pt_options.json", "contributed/pt/elmo_pt_weights.hdf5"),
+}
+OPTIONS, WEIGHTS = (f"/mirror/{path}" for path in PUBLISHED["small"])
+SECONDS = 120  # a wait that only a broken test reaches
+
+
+def publish(server, folder, name):
+    paths = [f"/mirror/{path}" for path in PUBLISHED[name]]
+    server.files.update(zip(paths, contents(folder).values(), strict=True))
+    return paths
+
+
+@pytest.fixture
+def mirror(server, folder):
+    publish(server, folder, "small")
+    return server
+
+
+def cached_files(cache):
+    """Without locks."""
+    return sorted(p.name for p in cache.rglob("*") if p.is_file() and p.suffix != ".lock")
+
+
+def names(*paths):
+    return [path.rpartition("/")[2] for path in paths]
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_name_is_downloaded_once(server, folder, model, name):
+    paths = publish(server, folder, name)
+    for _ in range(2):
+        assert_same_model(load_model(name), model)
+    assert server.requests == paths
+    assert downloads.released_urls(name) == tuple(f"{BASE}/{path}" for path in PUBLISHED[name])
+
+
+def test_original_is_the_default(server, folder, model):
+    paths = publish(server, folder, "original")
+    assert Encoder(backend="torch").dim == model.config.dim
+    assert server.requests == paths
+
+
+@pytest.mark.parametrize("base", [BASE, "https://allennlp.s3.amazonaws.com/models/elmo"])
+def test_published_urls_share_the_mirror_and_the_cache_with_names(mirror, model, base):
+    options, weights = (f"{base}/{path}" for path in PUBLISHED["small"])
+    for loaded in (load_files(options, weights), load_model(weights), load_model("small")):
+        assert_same_model(loaded, model)
+    assert mirror.requests == [OPTIONS, WEIGHTS]
+
+
+def test_any_urls(server, folder, model):
+    server.files = contents(folder, "/a/")
+    options, weights = (server.url + path for path in server.files)
+    assert_same_model(load_files(options, weights), model)
+    assert_same_model(load_files(folder / "options.json", weights), model)
+    assert_same_model(load_files(options, folder / "weights.hdf5"), model)
+    assert server.requests == list(server.files)
+
+
+@pytest.mark.parametrize("path", ["/212.zip", "/get", "/", "/..%2F..%2F..%2Fout"])
+def test_url_of_an_archive(server, folder, model, cache, path):
+    server.files[path] = zipped(contents(folder))
+    assert_same_model(load_model(f"{server.url}{path}?id=1"), model)
+    assert len(cached_files(cache / "urls")) == 1
+
+
+def test_urls_that_end_alike_are_kept_apart(server, folder, many_langs_folder):
+    for path, source in (("/a/model.zip", folder), ("/b/model.zip", many_langs_folder)):
+        server.files[path] = zipped(contents(source))
+        assert_same_model(load_model(server.url + path), load_model(source))
+
+
+def test_a_full_cache_needs_no_network_and_is_not_written_to(mirror, model, cache, monkeypatch):
+    load_model("small")
+    for lock in cache.rglob("*.lock"):
+        lock.unlink()
+    before = {path: path.stat().st_mtime_ns for path in cache.rglob("*")}
+    monkeypatch.setenv("ELMO_FAST_MIRROR", "offline:")
+    assert_same_model(load_model("small"), model)
+    assert {path: path.stat().st_mtime_ns for path in cache.rglob("*")} == before
+
+
+def test_following_the_offline_error_by_hand_works(mirror, model):
+    mirror.__exit__()
+    with pytest.raises(OSError, match="could not download") as failure:
+        load_model("small")
+    steps = re.findall(r"\n  (\S+)\n    as (.+)", str(failure.value))
+    assert [url for url, _ in steps] == [mirror.url + OPTIONS, mirror.url + WEIGHTS]
+    for url, place in steps:
+        Path(place).write_bytes(mirror.files[url.removeprefix(mirror.url)])
+    assert_same_model(load_model("small"), model)
+
+
+def test_missing_file(mirror):
+    del mirror.files[WEIGHTS]
+    with pytest.raises(OSError, match=r"could not download \S+weights\.hdf5 \(404"):
+        load_model("small")
+
+
+@pytest.mark.parametrize("announce_length", [True, False])
+@pytest.mark.parametrize("kind", ["json", "hdf5", "zip", "tar.gz", "safetensors"])
+def test_dropped_connection_caches_nothing(server, folder, model, cache, kind, announce_length):
+    files = contents(folder)
+    native.save(model, folder / "native")
+    path = f"/file.{kind}"
+    server.files[path] = {
+        "json": files["options.json"],
+        "hdf5": files["weights.hdf5"],
+        "zip": zipped(files),
+        "tar.gz": tarred(files),
+        "safetensors": (folder / "native").read_bytes(),
+    }[kind]
+    server.cut, server.announce_length = {path}, announce_length
+    with pytest.raises(OSError, match="could not download"):
+        downloads.fetch(server.url + path)
+    assert cached_files(cache) == []
+    server.cut = set()
+    assert downloads.fetch(server.url + path)[0].read_bytes() == server.files[path]
+
+
+@pytest.mark.parametrize("page", [b"", b"\n<!DOCTYPE html><title>Sign in</title>"])
+def test_login_page_is_not_cached(mirror, cache, page):
+    mirror.files[WEIGHTS] = page
+    with pytest.raises(OSError, match="a web page, or nothing"):
+        load_model("small")
+    assert cached_files(cache) == names(OPTIONS)
+
+
+def test_silent_server_times_out(mirror, monkeypatch):
+    monkeypatch.setattr(downloads, "_TIMEOUT_SECONDS", 0.05)
+    done = threading.Event()
+    mirror.half_way = lambda path: done.wait(SECONDS)
+    with pytest.raises(OSError, match="timed out"):
+        load_model("small")
+    done.set()
+
+
+def test_file_damaged_in_the_cache_says_what_to_delete(mirror, model):
+    weights = downloads.fetch(*downloads.released_urls("small"))[1]
+    weights.write_bytes(weights.read_bytes()[:1000])
+    with pytest.raises(ModelError, match=f"delete {re.escape(str(weights))}$"):
+        load_model("small")
+    weights.unlink()
+    assert_same_model(load_model("small"), model)
+
+
+def start_loading(barrier=None):
+    def work():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if barrier:
+            barrier.wait(SECONDS)
+        load_model("small")
+
+    process = multiprocessing.get_context("fork").Process(target=work, daemon=True)
+    process.start()
+    return process
+
+
+def exit_code(process):
+    process.join(SECONDS)
+    return process.exitcode
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_interrupt_in_mid_download(mirror, model, cache, stop):
+    reached, done = threading.Event(), threading.Event()
+    mirror.half_way = lambda path: path == WEIGHTS and (reached.set(), done.wait(SECONDS))
+    process = start_loading()
+    assert reached.wait(SECONDS)
+    os.kill(process.pid, stop)
+    assert exit_code(process) in (1, -signal.SIGKILL)
+    done.set()
+    assert not (cache / "small" / names(WEIGHTS)[0]).exists()
+    assert bool(list(cache.rglob(".*partial*"))) == (stop == signal.SIGKILL)
+
+    assert_same_model(load_model("small"), model)
+    assert cached_files(cache) == names(OPTIONS, WEIGHTS)
+    assert mirror.requests == [OPTIONS, WEIGHTS, WEIGHTS]
+
+
+def test_parallel_processes_download_once(mirror, cache):
+    mirror.half_way = lambda path: threading.Event().wait(0.2)  # so that the others arrive
+    barrier = multiprocessing.get_context("fork").Barrier(4)
+    processes = [start_loading(barrier) for _ in range(4)]
+    assert [exit_code(process) for process in processes] == [0] * 4
+    assert mirror.requests == [OPTIONS, WEIGHTS]
+    assert cached_files(cache) == names(OPTIONS, WEIGHTS)
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_bar_shows_on_a_terminal_only(mirror, monkeypatch, terminal):
+    class Screen(io.StringIO):
+        def isatty(self):
+            return terminal
+
+    monkeypatch.setattr(sys, "stderr", Screen())
+    load_model("small")
+    shown = sys.stderr.getvalue()
+    assert re.search(r"weights\.hdf5: 100%", shown) if terminal else shown == ""
+
+
+def test_cache_folder(monkeypatch, tmp_path):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "xdg"))
+    monkeypatch.setenv("ELMO_FAST_CACHE", "~/chosen")
+    assert cache_folder() == tmp_path / "chosen"
+    monkeypatch.delenv("ELMO_FAST_CACHE")
+    assert cache_folder() == tmp_path / "xdg" / "elmo_fast"
+    monkeypatch.delenv("XDG_CACHE_HOME")
+    assert cache_folder() == tmp_path / ".cache" / "elmo_fast"
+
+
+def test_cache_that_cannot_be_written(mirror, cache):
+    cache.write_text("a file in the way")
+    with pytest.raises(OSError, match="ELMO_FAST_CACHE moves the cache"):
+        load_model("small")
