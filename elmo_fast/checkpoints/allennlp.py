@@ -36,6 +36,8 @@ CACHED_WORDS = "_word_embedding."
 _OPTIONS_PATTERNS = ("fta/*options_file", "*options*.json")
 # What a config says of an `Elmo` that no state dict does.
 _ELMO_ARGUMENTS = ("do_layer_norm", "dropout", "keep_sentence_boundaries", "scalar_mix_parameters")
+# The config's `token_embedders.elmo` builds the module `token_embedder_elmo`, and `elmo` `_elmo`.
+_DECORATION = re.compile(r"\b(token_embedders\.|token_embedder_|_)")
 _MAX_NESTING = 32
 
 
@@ -224,12 +226,11 @@ class Checkpoint:
         """The part of the config that built this biLM; empty if that is unknown."""
         if len(self.sections) == 1:
             return next(iter(self.sections.values()))
-        # `text_field_embedder.token_embedders.elmo` builds `token_embedder_elmo`.
-        modules = {name.removeprefix("token_embedder_").lstrip("_") for name in place.split(".")}
+        plain = _DECORATION.sub("", place)
         named = [
             section
             for path, section in self.sections.items()
-            if set(path.split(".")) - {"token_embedders"} <= modules
+            if plain.startswith(_DECORATION.sub("", path))
         ]
         return named[0] if len(named) == 1 else {}
 

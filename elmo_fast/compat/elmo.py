@@ -100,8 +100,10 @@ class Elmo(nn.Module):
         """
         if isinstance(state_dict, Mapping):
             checkpoint = allennlp.Checkpoint.from_state_dict(state_dict)
-        else:
+        elif isinstance(state_dict, str | os.PathLike):
             checkpoint = allennlp.Checkpoint.read(local_path(state_dict))
+        else:
+            raise TypeError(f"got a {type(state_dict).__name__}; pass its state_dict(), or a path")
         if isinstance(options, str | os.PathLike):
             options = local_path(options)
         place = checkpoint.find_bilm(prefix)

@@ -121,7 +121,7 @@ class ElmoEmbedder:
             )
         if isinstance(input_file, str | bytes | os.PathLike):
             raise TypeError("input_file is a path; pass open(path, encoding='utf-8')")
-        lines, to_embed = tee(map(_line_text, input_file))
+        lines, to_embed = tee(_stripped_lines(input_file))
         embedded = self.embed_sentences(map(str.split, to_embed), batch_size)
         results = zip(lines, map(_OUTPUT_FORMATS[output_format], embedded), strict=True)
         write_hdf5(
@@ -133,7 +133,13 @@ class ElmoEmbedder:
         input_file.close()
 
 
-def _line_text(line: str | bytes) -> str:
-    # A file opened under the C locale holds its UTF-8 bytes as surrogates, which would be dropped.
-    data = line if isinstance(line, bytes) else line.encode("utf-8", "surrogateescape")
-    return data.decode("utf-8").removeprefix("\ufeff").strip()
+def _stripped_lines(file: IO[Any]) -> Iterator[str]:
+    for number, line in enumerate(file, 1):
+        try:
+            # Under the C locale, UTF-8 bytes are read as surrogates, which spelling would drop.
+            data = line if isinstance(line, bytes) else line.encode("utf-8", "surrogateescape")
+            yield data.decode("utf-8").removeprefix("\ufeff").strip()
+        except UnicodeError as error:
+            raise ValueError(
+                f"line {number} of input_file is not UTF-8; open the file with its own encoding"
+            ) from error

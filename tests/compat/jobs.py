@@ -2,10 +2,8 @@
 
 import torch
 
-WORDS = [
-    "@@PADDING@@",
-    *"The old bank of the river gave way . raised its rates Yes a , no".split(),
-]
+_KNOWN = "@@PADDING@@ The old bank of the river gave way . raised its rates Yes a , no"
+WORDS = _KNOWN.split()
 # Batches that grow, shrink and grow again, with rows out of length order and an empty one.
 CALLS = [
     [line.split() for line in batch]

@@ -1,0 +1,104 @@
+"""A part-of-speech tagger that learns how to mix a frozen ELMo's layers, and prints the mix.
+
+    python examples/tagger.py treebank.conllu --model demo
+
+The last fifth of the sentences is held out.
+"""
+
+import argparse
+import random
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from elmo_fast import Elmo, batch_to_ids
+from elmo_fast.corpus.conll import conllu_sentences
+
+BATCH_SIZE = 32
+FORM, UPOS = 1, 3
+
+
+class Sentence(NamedTuple):
+    words: list[str]
+    tags: list[str]
+
+
+class Tagger(nn.Module):
+    def __init__(self, model: str, tags: Sequence[str]) -> None:
+        super().__init__()
+        self.tags = list(tags)
+        # With no state, a sentence's tags do not depend on what was tagged before it.
+        self.elmo = Elmo(None, model, num_output_representations=1, dropout=0.2, stateful=False)
+        self.scores = nn.Linear(self.elmo.get_output_dim(), len(self.tags))
+
+    def forward(self, sentences: list[list[str]]) -> Tensor:
+        """(tokens, tags): scores for all the sentences' tokens, in order."""
+        output = self.elmo(batch_to_ids(sentences))
+        return self.scores(output["elmo_representations"][0][output["mask"]])
+
+
+def read_treebank(path: str) -> list[Sentence]:
+    rows = list(conllu_sentences(path))
+    if any(len(word) <= UPOS or word[UPOS] == "_" for words in rows for word in words):
+        raise ValueError(f"{path}: every word needs a tag in its fourth column")
+    if len(rows) < 5:
+        raise ValueError(f"{path}: has {len(rows)} sentences; at least 5 are needed")
+    return [Sentence([w[FORM] for w in words], [w[UPOS] for w in words]) for words in rows]
+
+
+def scored(tagger: Tagger, sentences: list[Sentence]) -> Iterator[tuple[Tensor, Tensor]]:
+    """Scores and right answers, a batch at a time."""
+    for first in range(0, len(sentences), BATCH_SIZE):
+        batch = sentences[first : first + BATCH_SIZE]
+        scores = tagger([sentence.words for sentence in batch])
+        answers = [tagger.tags.index(tag) for sentence in batch for tag in sentence.tags]
+        yield scores, torch.tensor(answers, device=scores.device)
+
+
+def train_epoch(tagger: Tagger, optimizer: torch.optim.Optimizer, text: list[Sentence]) -> None:
+    for scores, answers in scored(tagger.train(), random.sample(text, len(text))):
+        optimizer.zero_grad()
+        F.cross_entropy(scores, answers).backward()
+        optimizer.step()
+
+
+@torch.inference_mode()
+def accuracy(tagger: Tagger, text: list[Sentence]) -> float:
+    right = [scores.argmax(1) == answers for scores, answers in scored(tagger.eval(), text)]
+    return torch.cat(right).float().mean().item()
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("treebank", help="a CoNLL-U file")
+    parser.add_argument("--model", default="demo", help="a name, a folder or an archive")
+    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--device", default="cpu")
+    arguments = parser.parse_args(argv)
+
+    random.seed(0)
+    torch.manual_seed(0)
+    try:
+        sentences = read_treebank(arguments.treebank)
+        tags = sorted({tag for sentence in sentences for tag in sentence.tags})
+        tagger = Tagger(arguments.model, tags).to(arguments.device)
+    except (OSError, ValueError) as error:
+        parser.exit(1, f"{error}\n")
+    cut = len(sentences) * 4 // 5
+
+    optimizer = torch.optim.Adam([p for p in tagger.parameters() if p.requires_grad], lr=0.01)
+    for epoch in range(1, arguments.epochs + 1):
+        train_epoch(tagger, optimizer, sentences[:cut])
+        print(f"epoch {epoch}: held-out accuracy {accuracy(tagger, sentences[cut:]):.3f}")
+
+    mix = tagger.elmo.scalar_mix_0
+    for layer, weight in enumerate(torch.cat(list(mix.scalar_parameters)).softmax(0).tolist()):
+        print(f"layer {layer}: weight {weight:.3f}")
+    print(f"gamma: {mix.gamma.item():.3f}")
+
+
+if __name__ == "__main__":
+    main()
