@@ -23,7 +23,7 @@ template <int kWeightsInWord>
 struct FloatDot {
   using Sum = Floats;
 #if defined(__AVX2__) || defined(__aarch64__)
-  static constexpr int kRows = kFusedRows;
+  static constexpr int kRows = kFusedRows - (kWeightsInWord > 1);  // widening takes registers
 #else
   static constexpr int kRows = kUnfusedRows;
 #endif

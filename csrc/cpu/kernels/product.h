@@ -48,6 +48,10 @@ __attribute__((noinline)) void multiply_tile(const Tile& tile) {
     }
     panel += kPanelVectors * kVectorBytes;
   } while (at < end);
+  // Left to see through to the epilogue, gcc keeps two copies of each sum and spills them.
+  ELMO_FAST_UNROLL for (int r = 0; r < kRows; ++r) {
+    ELMO_FAST_UNROLL for (int v = 0; v < kPanelVectors; ++v) sums[r][v] = concealed(sums[r][v]);
+  }
 
   const float *const scales = tile.scales, *const bias = tile.bias;
   const bool accumulate = tile.accumulate;

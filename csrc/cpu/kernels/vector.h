@@ -86,6 +86,19 @@ ELMO_FAST_INLINE Floats clip(Floats x, float limit) {
   return maximum(broadcast(-limit), minimum(broadcast(limit), x));
 }
 
+// Stops the compiler from knowing a value, or from dropping the work that made it.
+template <typename T>
+ELMO_FAST_INLINE T concealed(T value) {
+#if defined(__x86_64__)
+  asm volatile("" : "+v"(value));
+#elif defined(__aarch64__)
+  asm volatile("" : "+w"(value));
+#else
+  asm volatile("" : "+m"(value));
+#endif
+  return value;
+}
+
 // Adding this to a small float rounds it to a whole number, which lands in the sum's low bits.
 constexpr float kRounder = 1.5f * (1 << 23);
 
