@@ -9,7 +9,8 @@ import torch
 import triton
 import triton.language as tl
 
-_TOKENS, _COLUMNS = 16, 128
+_COLUMNS = 128
+_OPTIONS = {"TOKENS": 16, "COLUMNS": _COLUMNS, "enable_fp_fusion": True}
 
 
 @triton.jit(do_not_specialize=["layers", "count"])
@@ -47,5 +48,5 @@ def _pool(
 def pool(x: torch.Tensor, bounds: torch.Tensor, how: str, y: torch.Tensor) -> None:
     layers, count, width = x.shape
     _pool[len(y) * layers, triton.cdiv(width, _COLUMNS)](
-        x, bounds, y, layers, count, width, MEAN=how == "mean", TOKENS=_TOKENS, COLUMNS=_COLUMNS
+        x, bounds, y, layers, count, width, MEAN=how == "mean", **_OPTIONS
     )

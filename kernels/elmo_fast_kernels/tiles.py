@@ -28,6 +28,7 @@ class Tile(NamedTuple):
             "DEPTH": self.depth,
             "num_warps": self.warps,
             "num_stages": self.stages,
+            "enable_fp_fusion": True,  # Triton's default is changing, and it warns if not told
         }
 
 

@@ -19,8 +19,8 @@ class GpuArrays(TorchArrays):
         if not values.numel():
             return self.zeros(len(lengths), len(values), values.shape[2])
         pooled = self.empty(len(lengths), len(values), values.shape[2])
-        bounds = self.index(np.concatenate([[0], np.cumsum(lengths)]))
         with self.streams.turn():
+            bounds = self.index(np.concatenate([[0], np.cumsum(lengths)]))
             pool(values.contiguous(), bounds, how, pooled)
         return pooled
 

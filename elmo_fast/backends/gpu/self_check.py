@@ -26,14 +26,18 @@ _THIN_STEPS = 5
 
 
 def self_check(backend: "GpuBackend", weights: Weights) -> None:
-    """Raise `BackendError` if a kernel is wrong, but only warn of the persistent one and drop it."""
+    """Raise `BackendError` if a kernel is wrong. A wrong persistent LSTM is dropped, loudly."""
     # On the CPU, since torch's convolutions on a GPU round to tf32.
     reference = ReferenceBackend(backend.config, weights, torch.device("cpu"), "float32")
     ids = _token_ids(backend.config)
     vectors = reference.encode_tokens(ids)
     _compare("token encoder", backend, backend.encode_tokens(ids), vectors)
+    values, lengths = vectors.repeat(1, 1, 2), np.array([1, _TOKENS - 1])
+    for how in "mean", "max":
+        pooled = backend.arrays.pool(backend.arrays.from_tensor(values), lengths, how)
+        _compare("pooling", backend, pooled, reference.arrays.pool(values, lengths, how))
 
-    on_gpu = backend.device.type == "cuda"
+    on_gpu = backend.device.type == "cuda"  # wide steps would take the interpreter minutes
     thin, backend.persistent = backend.persistent, None
     check_lstm(backend, reference, vectors, every_tiling(backend) if on_gpu else [2, 1])
     if thin is None:

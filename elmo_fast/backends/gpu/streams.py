@@ -3,6 +3,7 @@
 `Host` stands in under Triton's interpreter, where every launch is over when it returns.
 """
 
+import gc
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -66,7 +67,7 @@ class Streams:
         launch()  # Triton compiles and loads a kernel on its first launch, which no graph can hold
         graph = torch.cuda.CUDAGraph()
         # `torch.cuda.graph` would wait for the device and empty its cache for every graph.
-        with _capturing, torch.cuda.stream(self._capture_stream):
+        with _capturing, _no_collection(), torch.cuda.stream(self._capture_stream):
             graph.capture_begin(capture_error_mode="thread_local")
             try:
                 launch()
@@ -88,3 +89,15 @@ class Streams:
             return pinned.numpy()
 
         return wait
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Freeing some dead graph in the middle of a capture would break the capture."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()

@@ -1,0 +1,243 @@
+"""Each kernel alone, in guarded buffers, against plain torch in float64."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+from elmo_fast.model import bilm
+from elmo_fast.model.config import Config
+from elmo_fast.model.seeded import seeded_model
+from elmo_fast.model.weights import lstm_names
+from elmo_fast_kernels.char_cnn import Filters, char_cnn, pack_filters
+from elmo_fast_kernels.highway import highway
+from elmo_fast_kernels.linear import linear
+from elmo_fast_kernels.lstm_step import TILINGS, Buffers, Layer, lstm_step, write_orders
+from elmo_fast_kernels.pool import pool
+from tests.support.compare import assert_close
+from tests.support.gpu import INTERPRETED
+from tests.support.models import TINY
+
+ORIGINAL = Config()
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def normal(*shape, scale=1.0):
+    return scale * torch.from_numpy(np.random.default_rng(shape).standard_normal(shape))
+
+
+def spellings(count, width, longest):
+    """Tokens of every length up to `longest`, and then filler."""
+    ids = np.random.default_rng(count).integers(0, 30, (count, width), dtype=np.int32)
+    ids[np.arange(width) >= np.linspace(longest, 0, count).round()[:, None]] = 30
+    return torch.from_numpy(ids)
+
+
+def run_char_cnn(guards, compute_type, ids, char_dim, filters, activation):
+    dtype = getattr(torch, compute_type)
+    table = normal(31, char_dim)
+    weights = [normal(n, char_dim, w, scale=(char_dim * w) ** -0.5) for w, n in filters]
+    biases = [normal(n) for _, n in filters]
+    packed = pack_filters(table.to(dtype), [weight.to(dtype) for weight in weights], biases)
+    y = guards.empty(len(ids), len(packed.bias), dtype=dtype)
+    char_cnn(guards.copy(ids), Filters(*map(guards.copy, packed)), activation, y)
+
+    embedded = table[ids].transpose(1, 2)
+    pooled = [F.conv1d(embedded, w, b).amax(2) for w, b in zip(weights, biases, strict=True)]
+    return y, getattr(torch, activation)(torch.cat(pooled, dim=1))
+
+
+@pytest.mark.parametrize(
+    ("count", "width", "longest", "char_dim", "filters", "activation"),
+    [
+        (1, 3, 3, 1, ((3, 1),), "tanh"),
+        (2, 50, 0, 4, ((1, 3), (2, 3)), "relu"),  # nothing but filler
+        (3, 35, 35, 7, ((1, 5), (2, 6)), "tanh"),  # no filler at all
+        (67, 9, 4, 7, ((1, 5), (3, 19), (2, 47)), "relu"),
+        (2, 7, 3, 50, ((1, 4), (4, 4)), "relu"),  # a window deeper than a tile
+        slow(3, 50, 6, ORIGINAL.char_dim, ORIGINAL.filters, "relu"),
+    ],
+)
+def test_char_cnn(guards, compute_type, count, width, longest, char_dim, filters, activation):
+    ids = spellings(count, width, longest)
+    y, expected = run_char_cnn(guards, compute_type, ids, char_dim, filters, activation)
+    assert_close(y, expected, f"gpu {compute_type}")
+
+
+def test_skipping_filler_changes_no_bit(guards, compute_type):
+    def run(ids):
+        return run_char_cnn(guards, compute_type, ids, 4, ((1, 4), (3, 8)), "relu")[0]
+
+    short = spellings(3, 20, 4)
+    before = guards.checked_accesses
+    alone = run(short)
+    between = guards.checked_accesses
+    beside_a_full_token = run(torch.cat([short, spellings(1, 20, 20)]))
+    assert_close(alone, beside_a_full_token[:3], "exact")
+    if INTERPRETED:
+        assert 2 * (between - before) < guards.checked_accesses - between
+
+
+@pytest.mark.parametrize(("count", "width"), [(1, 1), (131, 71), slow(3, ORIGINAL.channels)])
+def test_highway(guards, compute_type, count, width):
+    dtype = getattr(torch, compute_type)
+    x, bias = normal(count, width), normal(2 * width)
+    weight = normal(2 * width, width, scale=width**-0.5)
+    y = guards.empty(count, width, dtype=dtype)
+    highway(guards.copy(x, dtype), guards.copy(weight, dtype), guards.copy(bias.float()), y)
+
+    transform, gate = F.linear(x, weight, bias).chunk(2, dim=1)
+    assert_close(y, torch.lerp(transform.relu(), x, gate.sigmoid()), f"gpu {compute_type}")
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("value", [torch.inf, torch.nan])
+@pytest.mark.parametrize("weight", [-1.0, 0.0, 1.0])
+def test_highway_does_not_hide_overflow(guards, value, weight):
+    x = guards.copy(torch.tensor([[1, value], [1, 1]]), torch.float16)
+    weights = guards.copy(torch.full((4, 2), weight), torch.float16)
+    y = guards.copy(torch.zeros_like(x))
+    highway(x, weights, guards.copy(torch.zeros(4)), y)
+    assert y.isfinite().all(1).tolist() == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("groups", "count", "inputs", "outputs"),
+    [
+        (1, 1, 1, 1),
+        (2, 130, 67, 133),
+        slow(1, 3, ORIGINAL.channels, ORIGINAL.projection_dim),
+        slow(2, 3, ORIGINAL.projection_dim, 1024),
+    ],
+)
+def test_linear(guards, compute_type, groups, count, inputs, outputs):
+    dtype = getattr(torch, compute_type)
+    x, bias = normal(groups, count + 3, inputs), normal(groups, outputs)
+    x[:, :3] = torch.nan  # between the groups
+    weight = normal(groups, outputs, inputs, scale=inputs**-0.5)
+    y = guards.empty(groups, count, outputs, dtype=dtype if groups > 1 else torch.float32)
+    linear(guards.copy(x, dtype)[:, 3:], guards.copy(weight, dtype), guards.copy(bias.float()), y)
+    assert_close(y, x[:, 3:] @ weight.mT + bias[:, None], f"gpu {compute_type}")
+
+
+@pytest.mark.parametrize("how", ["mean", "max"])
+@pytest.mark.parametrize("width", [131, slow(ORIGINAL.dim)])
+def test_pool(guards, how, width):
+    lengths = [0, 1, 35, 0, 16]
+    x = normal(2, sum(lengths), width) - 3  # a maximum must not start from zero
+    y = guards.empty(len(lengths), 2, width)
+    pool(guards.copy(x.float()), guards.copy(torch.tensor([0, *lengths]).cumsum(0)), how, y)
+
+    reduce = torch.mean if how == "mean" else torch.amax
+    expected = [reduce(p, 1) if p.numel() else p.sum(1) for p in x.split(lengths, dim=1)]
+    assert_close(y, torch.stack(expected), "gpu float32")
+
+
+def run_steps(guards, dtype, tiling, config, step_rows, residual=False, poison=False):
+    """A layer's outputs, hidden state and cell: from the kernels, and from the reference."""
+    weights = {name: w.double() for name, w in seeded_model(config).weights.items()}
+    w_input, w_recurrent, bias, w_projection = (
+        torch.stack([weights[forward], weights[backward]])
+        for forward, backward in zip(lstm_names(0, 0), lstm_names(0, 1), strict=True)
+    )
+    width, cells, rows = config.projection_dim, config.cell_dim, step_rows[0]
+    x, h, c = normal(2, sum(step_rows), width), normal(2, rows, width), normal(2, rows, cells)
+    if poison:
+        x[:, 0] = torch.nan
+    outputs, hidden, cell = bilm.run_bilstm(config, weights, x, step_rows, h[None], c[None])
+
+    layer = Layer(
+        guards.copy(w_input, dtype),
+        guards.copy(w_recurrent, dtype),
+        guards.copy(bias.float()),
+        guards.copy(w_projection, dtype),
+        config.cell_clip,
+        config.projection_clip,
+    )
+    products = x @ w_input.mT + bias[:, None]
+    buffers = Buffers(
+        inputs=guards.copy(x if tiling.folded else x[:, :0], dtype),
+        products=guards.copy(products[:, :0] if tiling.folded else products, dtype),
+        operand=guards.copy(h, dtype),
+        hidden=guards.copy(h.float()),
+        cell=guards.copy(c.float()),
+        gated=guards.empty(2, rows, cells, dtype=dtype),
+        residual=guards.copy(x.float()) if residual else None,
+        outputs=guards.empty(*x.shape),
+    )
+    order = guards.copy(torch.from_numpy(write_orders(buffers, np.array(step_rows), [0])[0]))
+    narrowed = tiling._replace(most_rows=rows) if INTERPRETED else tiling  # idle programs are slow
+    for step in range(len(step_rows) + 1):  # the last one is idle
+        lstm_step(order, step, layer, narrowed)
+    expected = outputs[0] + (x if residual else 0), hidden[0], cell[0]
+    return (buffers.outputs, buffers.hidden, buffers.cell), expected
+
+
+def assert_steps_close(actual, expected, dtype):
+    for pair in zip(actual, expected, strict=True):
+        assert_close(*pair, f"gpu {str(dtype).removeprefix('torch.')}")
+
+
+EVERY_TILING = [
+    pytest.param(dtype, tiling, id=f"{dtype}-{tiling.most_rows}")
+    for dtype, tilings in TILINGS.items()
+    for tiling in tilings
+]
+LAYER = replace(TINY, lstm_layers=1, cell_clip=1.0, projection_clip=0.5)
+
+
+@pytest.mark.parametrize(("dtype", "tiling"), EVERY_TILING)
+def test_lstm_step_on_awkward_shapes(guards, dtype, tiling):
+    config = replace(LAYER, projection_dim=19, cell_dim=35)
+    rows = min(tiling.most_rows, tiling.gates.rows + 3)
+    actual, expected = run_steps(guards, dtype, tiling, config, [rows, 2], residual=True)
+    assert [float(part.abs().max()) for part in expected[1:]] == [0.5, 1.0]  # both clips bite
+    assert_steps_close(actual, expected, dtype)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "tiling"), EVERY_TILING)
+def test_lstm_step_over_several_tiles_each_way(guards, dtype, tiling):
+    width = max(tiling.gates.depth, tiling.projection.columns) + 16
+    config = replace(LAYER, projection_dim=width, cell_dim=tiling.projection.depth + 16)
+    config = replace(config, cell_clip=None, projection_clip=None)
+    rows = min(tiling.most_rows, tiling.gates.rows + 1)
+    assert_steps_close(*run_steps(guards, dtype, tiling, config, [rows, 1]), dtype)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("place", [0, -1])
+def test_lstm_step_at_the_original_widths(guards, place):
+    config = replace(TINY, lstm_layers=1, projection_dim=512, cell_dim=4096)
+    tiling = TILINGS[torch.float16][place]
+    assert_steps_close(*run_steps(guards, torch.float16, tiling, config, [2]), torch.float16)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_the_clips_keep_nan_in_its_own_row(guards):
+    tiling = TILINGS[torch.float16][0]
+    actual, _ = run_steps(guards, torch.float16, tiling, LAYER, [2], poison=True)
+    for part in actual:
+        assert part[:, 0].isnan().all()
+        assert part[:, 1].isfinite().all()
+
+
+def test_an_order_refuses_buffers_that_the_kernels_would_misread():
+    good = Buffers(*(torch.zeros(2, 1, 16) for _ in Buffers._fields))
+    steps = np.array([1])
+    with pytest.raises(ValueError, match="aligned"):
+        write_orders(good._replace(cell=torch.zeros(33)[1:].view(2, 1, 16)), steps, [0])
+    with pytest.raises(ValueError, match="contiguous"):
+        write_orders(good._replace(cell=torch.zeros(2, 2, 16)[:, :1]), steps, [0])
+
+
+@pytest.mark.skipif(not INTERPRETED, reason="addresses are checked under the interpreter only")
+def test_the_guards_catch_a_stray_load(guards):
+    x, y = guards.copy(torch.zeros(1, 2, 4)), guards.empty(1, 1, 4)
+    with pytest.raises(Exception, match="outside its buffer"):
+        pool(x, guards.copy(torch.tensor([0, 3])), "max", y)
