@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from elmo_fast.checkpoints import bilm_tf
+from elmo_fast.checkpoints import bilm_tf, load_model
 from elmo_fast.corpus.lines import read_lines
 from elmo_fast.diagnostics.text import (
     LATENCY_TOKENS,
@@ -22,6 +22,7 @@ from elmo_fast.model.config import RELEASED_SIZES, Config
 from elmo_fast.model.seeded import seeded_model
 
 __all__ = [
+    "DEMO",
     "LATENCY_TOKENS",
     "SIZES",
     "Text",
@@ -39,6 +40,7 @@ __all__ = [
 # "toy" is for testing the benchmarks themselves.
 TOY = Config(projection_dim=32, cell_dim=128, filters=((1, 16), (2, 16), (3, 32)), highways=1)
 SIZES = {**RELEASED_SIZES, "toy": TOY}
+DEMO = "demo"  # the trained model that comes with the package
 
 _AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
 
@@ -63,17 +65,20 @@ def generated_proteins(sequences: int = 32, mean_length: int = 300, seed: int = 
 def cache_folder() -> Path:
     """Where seeded models, exported models and peers' environments are kept between runs."""
     chosen = os.environ.get("ELMO_FAST_BENCHMARK_CACHE")
-    return Path(chosen) if chosen else Path(__file__).resolve().parents[1] / "build" / "benchmarks"
+    return Path(chosen or Path(__file__).parents[1] / "build" / "benchmarks").resolve()
 
 
 def model_folder(size: str, cache: Path | None = None) -> Path:
-    """A seeded model as `options.json` and `weights.hdf5`, written when first asked for."""
-    # A change to the config or to the seeded weights changes the name.
-    probe = seeded_model(TOY).weights.values()
-    stamp = zlib.crc32(repr(SIZES[size]).encode() + b"".join(w.numpy().tobytes() for w in probe))
+    """A seeded model, or `DEMO`, as `options.json` and `weights.hdf5`, written once."""
+    # A change to the config or to the weights changes the name. A toy shows one to the seeding.
+    probe = load_model(DEMO) if size == DEMO else seeded_model(TOY)
+    config = probe.config if size == DEMO else SIZES[size]
+    weights = b"".join(tensor.numpy().tobytes() for tensor in probe.weights.values())
+    stamp = zlib.crc32(repr(config).encode() + weights)
 
     def write(folder: Path) -> None:
-        bilm_tf.save(seeded_model(SIZES[size]), folder / "options.json", folder / "weights.hdf5")
+        model = probe if size == DEMO else seeded_model(config)
+        bilm_tf.save(model, folder / "options.json", folder / "weights.hdf5")
 
     return made_once((cache or cache_folder()) / f"{size}-{stamp:08x}", write)
 

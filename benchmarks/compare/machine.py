@@ -1,0 +1,85 @@
+"""The machine, this process's memory, and what else is running. Most of it needs Linux."""
+
+import os
+import platform
+import re
+import resource
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import torch
+
+# It ends by itself if its parent is killed.
+_SPIN = """
+import os, sys
+print(flush=True)
+while os.getppid() == int(sys.argv[1]):
+    sum(range(100_000))
+"""
+
+
+def describe() -> dict[str, Any]:
+    capabilities = torch.cpu.get_capabilities()
+    name = str(capabilities.get("cpu_name") or platform.machine())
+    # Virtual machines often hide the product's name, but not these numbers.
+    family, model = _field("/proc/cpuinfo", "cpu family"), _field("/proc/cpuinfo", "model")
+    return {
+        "processor": f"{name} (family {family}, model {model})" if family else name,
+        "cores": os.cpu_count(),
+        "amx": bool(capabilities.get("amx_tile")),
+    }
+
+
+def resident_bytes() -> int:
+    return 1024 * _field("/proc/self/status", "VmRSS")
+
+
+def peak_bytes() -> int:
+    return 1024 * _field("/proc/self/status", "VmHWM")
+
+
+def reset_peak() -> None:
+    with suppress(OSError):  # the peak is then that of the process's whole life
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def others_seconds() -> float:
+    """A running total of processor time spent neither here nor in our finished children."""
+    try:
+        with open("/proc/stat") as file:
+            user, nice, system, _, _, _, _, stolen = map(int, file.readline().split()[1:9])
+    except OSError:
+        return 0.0
+    usages = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    ours = sum(usage.ru_utime + usage.ru_stime for usage in usages)
+    return (user + nice + system + stolen) / os.sysconf("SC_CLK_TCK") - ours
+
+
+@contextmanager
+def busy_neighbour(cores: int) -> Iterator[None]:
+    """Both processes are held to the same cores, or on a large machine they would never meet."""
+    allowed = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, sorted(allowed)[:cores])
+    command = [sys.executable, "-S", "-c", _SPIN, str(os.getpid())]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as neighbour:
+        try:
+            assert neighbour.stdout is not None
+            neighbour.stdout.readline()
+            yield
+            if neighbour.poll() is not None:
+                raise RuntimeError("the busy process ended before the measurement did")
+        finally:
+            neighbour.kill()
+            os.sched_setaffinity(0, allowed)
+
+
+def _field(path: str, name: str) -> int:
+    """0 where the system has no such figure."""
+    with suppress(OSError):
+        if match := re.search(rf"^{name}\s*:\s*(\d+)", Path(path).read_text(), re.MULTILINE):
+            return int(match[1])
+    return 0

@@ -1,0 +1,125 @@
+"""The JSON file of a comparison, and the ratios that follow from it."""
+
+import json
+import math
+import os
+import zlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from benchmarks.compare.engines import ENGINES, OURS, Engine
+from benchmarks.compare.scenarios import Figures
+from benchmarks.workload import Text, count_tokens
+
+FILE_NAME = "results.json"
+QUIET_CORES = 0.1  # more of other work than this, and a timing is marked as disturbed
+_VERSION = 1
+
+
+def describe_text(name: str, text: Text) -> dict[str, Any]:
+    return {
+        "name": name,
+        "sentences": len(text),
+        "tokens": count_tokens(text),
+        "distinct": len({token for sentence in text for token in sentence}),
+        "crc32": zlib.crc32(json.dumps(text).encode()),
+    }
+
+
+@dataclass
+class Results:
+    setup: dict[str, Any]  # the machine, the threads and the text: what all rows share
+    rows: dict[str, dict[str, Figures]] = field(default_factory=dict)  # by size, then by engine
+
+    @classmethod
+    def read(cls, path: Path) -> "Results":
+        try:
+            fields = json.loads(path.read_text("utf-8-sig"))
+            if fields["version"] != _VERSION:
+                raise ValueError(f"its version is {fields['version']}, not {_VERSION}")
+            return cls(fields["setup"], fields["rows"])
+        except (ValueError, KeyError, TypeError) as error:
+            raise ValueError(f"{path}: not results that can be read here ({error})") from error
+
+    @classmethod
+    def continued(cls, path: Path, setup: dict[str, Any]) -> "Results":
+        """The results at `path`, if there are any, for new rows to join."""
+        results = cls.read(path) if path.exists() else cls(setup)
+        for key, value in setup.items():
+            if results.setup.get(key) != value:
+                raise ValueError(
+                    f"{path} was measured with {key} {results.setup.get(key)}, not {value}; "
+                    "delete it, or choose another --output"
+                )
+        return results
+
+    def write(self, path: Path) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_suffix(".partial")
+        fields = {"version": _VERSION, "setup": self.setup, "rows": _rounded(self.rows)}
+        partial.write_text(json.dumps(fields, indent=1) + "\n", "utf-8")
+        os.replace(partial, path)
+
+    def update(self, size: str, engine: Engine, figures: Figures) -> None:
+        """The scenarios in `figures` replace the row's own, and its others stay."""
+        self.rows.setdefault(size, {}).setdefault(engine.name, {}).update(figures)
+
+    def engines(self, size: str, scenario: str, condition: str | None = "") -> list[Engine]:
+        """Those that have this scenario's figures, under one condition or, for None, any."""
+        return [
+            engine
+            for engine in ENGINES.values()
+            if condition in (None, engine.condition) and self.get(size, engine, scenario)
+        ]
+
+    def get(self, size: str, engine: Engine, *keys: str) -> Any:
+        """A figure, or None if it was not measured."""
+        value = self.rows.get(size, {}).get(engine.name)
+        for key in keys:
+            value = value and value.get(key)
+        return value
+
+    def peak_rate(self, engine: Engine) -> float | None:
+        """The highest that any probe saw, for a low one would flatter."""
+        rates = [
+            self.get(size, other, "bulk", "peak_rate")
+            for size in self.rows
+            for other in self.engines(size, "bulk", None)
+            if (other.compute_type, other.isa) == (engine.compute_type, engine.isa)
+        ]
+        return max(rates, default=None)
+
+    def throughput_limit(self, size: str, engine: Engine) -> float | None:
+        flop = self.get(size, engine, "bulk", "flop_per_token")
+        return None if self.may_use_amx(engine) else ratio(self.peak_rate(engine), flop)
+
+    def throughput_share(self, size: str, engine: Engine) -> float | None:
+        rate = self.get(size, engine, "bulk", "tokens_per_second")
+        return ratio(rate, self.throughput_limit(size, engine))
+
+    def latency_limit(self, size: str, engine: Engine) -> float | None:
+        return self.get(size, Engine(OURS, engine.compute_type), "latency", "1", "limit")
+
+    def latency_multiple(self, size: str, engine: Engine) -> float | None:
+        median = self.get(size, engine, "latency", "1", "median")
+        return ratio(median, self.latency_limit(size, engine))
+
+    def may_use_amx(self, engine: Engine) -> bool:
+        """Its matrix units are not what the peak is probed on, and we do not use them."""
+        reduced_peer = engine.library != OURS and engine.compute_type != "float32"
+        return reduced_peer and self.setup["machine"]["amx"]
+
+    def disturbed(self, size: str, engine: Engine) -> bool:
+        parts = self.rows[size][engine.name].values()
+        return any(part.get("other_cores", 0) > QUIET_CORES for part in parts)
+
+
+def ratio(top: float | None, bottom: float | None) -> float | None:
+    return top / bottom if top and bottom else None
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _rounded(item) for key, item in value.items()}
+    return float(f"{value:.7g}") if isinstance(value, float) and math.isfinite(value) else value
