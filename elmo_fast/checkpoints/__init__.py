@@ -3,7 +3,16 @@
 import os
 from pathlib import Path
 
-from elmo_fast.checkpoints import archives, bilm_tf, downloads, folders, hub, many_langs, native
+from elmo_fast.checkpoints import (
+    allennlp,
+    archives,
+    bilm_tf,
+    downloads,
+    folders,
+    hub,
+    many_langs,
+    native,
+)
 from elmo_fast.checkpoints.cache import cache_folder
 from elmo_fast.checkpoints.kinds import Kind, kind_of
 from elmo_fast.errors import ModelError
@@ -70,8 +79,6 @@ def _load_weights(path: Path, options: Path | None) -> Model:
             raise ModelError(f"{path}: has its own settings; give it as the model, with no options")
         return native.load(path) if kind is Kind.SAFETENSORS else many_langs.load(path.parent)
     if kind is Kind.TORCH:
-        from elmo_fast.checkpoints import allennlp
-
         return allennlp.load(path, options)
     if options is None and kind is not Kind.HDF5:
         raise ModelError(

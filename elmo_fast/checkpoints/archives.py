@@ -1,6 +1,7 @@
 """Zip and tar archives, unpacked into a temporary folder and within bounds."""
 
 import bz2
+import errno
 import gzip
 import lzma
 import shutil
@@ -27,7 +28,7 @@ _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZ": bz2.open, b"\
 _DAMAGE = (
     zipfile.BadZipFile,
     tarfile.TarError,
-    gzip.BadGzipFile,
+    OSError,  # with no errno from gzip and bz2, and EINVAL for a wrong offset in a zip
     zlib.error,
     lzma.LZMAError,
     EOFError,
@@ -44,11 +45,13 @@ def unpacked(archive: Path) -> Iterator[Path]:
             with archive.open("rb") as file:
                 _Unpacker(archive, Path(folder)).unpack(file)
         except _DAMAGE as error:
+            if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
+                raise OSError(
+                    f"{archive}: could not be unpacked into {folder} ({error})"
+                ) from error
             raise ModelError(
                 f"{archive}: not a whole zip or tar archive; it may be truncated ({error})"
             ) from error
-        except OSError as error:
-            raise OSError(f"{archive}: could not be unpacked into {folder} ({error})") from error
         try:
             yield Path(folder)
         except ModelError as error:
@@ -84,7 +87,7 @@ class _Unpacker:
         # Headers can be endless too, so the stream is counted as well as the members.
         self._stream, self._streamed = stream, 0
         declared = 0
-        with tarfile.open(fileobj=cast(Any, self), mode="r|tar") as archive:
+        with tarfile.open(fileobj=cast(Any, self), mode="r|") as archive:
             for count, member in enumerate(archive, 1):
                 declared += member.size
                 self._check_bounds(count, declared)

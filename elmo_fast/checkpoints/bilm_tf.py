@@ -43,7 +43,9 @@ def load(options_path: Path, weights_path: Path) -> Model:
             arrays = _read_token_encoder(tensors, config) | _read_lstms(tensors, config)
             if f"{_cell_group(tensors, 0, 0)}/W_P_0" not in tensors:
                 config = replace(config, projection_clip=None)  # TensorFlow clips projections only
-    except (OSError, KeyError, RuntimeError) as error:
+    except ModelError:
+        raise
+    except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise ModelError(
             f"{weights_path}: not a whole HDF5 weights file; it may be truncated ({error})"
         ) from error

@@ -138,8 +138,9 @@ def test_truncated(load, folder, pack):
 
 
 @pytest.mark.parametrize("kind", ["zip", "tar.gz", "tar.bz2", "tar.xz"])
-def test_one_flipped_bit(load, folder, kind):
+@pytest.mark.parametrize("share", [0.02, 0.5])
+def test_one_flipped_bit(load, folder, kind, share):
     content = bytearray(PACKERS[kind](contents(folder)))
-    content[len(content) // 2] ^= 1
+    content[int(share * len(content))] ^= 1
     with pytest.raises(ModelError, match="packed: not a whole zip or tar"):
         load(content)

@@ -11,10 +11,12 @@ from pathlib import Path
 
 import pytest
 
-from elmo_fast import Encoder, ModelError
+from elmo_fast import Elmo, ElmoEmbedder, Encoder, ModelError, batch_to_ids
 from elmo_fast.checkpoints import downloads, load_files, load_model, native
 from elmo_fast.checkpoints.cache import cache_folder
 from tests.checkpoints.editing import assert_same_model, contents, tarred, zipped
+from tests.support.compare import assert_close
+from tests.support.models import SENTENCES
 
 BASE = "https://s3-us-west-2.amazonaws.com/allennlp/models/elmo"
 
@@ -80,6 +82,22 @@ def test_published_urls_share_the_mirror_and_the_cache_with_names(mirror, model,
     for loaded in (load_files(options, weights), load_model(weights), load_model("small")):
         assert_same_model(loaded, model)
     assert mirror.requests == [OPTIONS, WEIGHTS]
+
+
+def test_urls_in_allennlps_classes(mirror, folder):
+    def vectors(files):
+        mixed = Elmo(*files, 1, dropout=0)(batch_to_ids(SENTENCES))["elmo_representations"]
+        return [mixed, ElmoEmbedder(*files).embed_sentence(SENTENCES[0])]
+
+    urls = [f"{BASE}/{path}" for path in PUBLISHED["small"]]
+    assert_close(vectors(urls), vectors(sorted(folder.iterdir())), "exact")
+    assert mirror.requests == [OPTIONS, WEIGHTS]
+
+
+def test_embedders_default_is_the_original(server, folder):
+    paths = publish(server, folder, "original")
+    ElmoEmbedder()
+    assert server.requests == paths
 
 
 def test_any_urls(server, folder, model):

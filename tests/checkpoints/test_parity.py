@@ -42,6 +42,25 @@ def test_torch(case):
     check_encoder(case, "torch", device="cpu")
 
 
+def test_cpu(case, cpu_isa):
+    check_encoder(case, "cpu")
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        name if name == "many_langs-smallest" else pytest.param(name, marks=pytest.mark.slow)
+        for name in CASES
+        if "many_langs" in name or "projection" in name
+    ],
+    indirect=True,
+)
+def test_gpu(case):
+    """In Triton's interpreter, where there is no GPU."""
+    pytest.importorskip("triton")
+    check_encoder((*case[:-1], "gpu float32"), "gpu")
+
+
 def live(name):
     if not os.environ.get(PEERS[name].variable):
         pytest.skip(f"{PEERS[name].variable} is not set")
@@ -69,4 +88,5 @@ def test_many_langs_at_the_released_size_with_no_architecture_file(tmp_path):
     next(folder.glob("cnn_*.json")).unlink()
     peer.run({"released": folder}, tmp_path / "live.npz")
     expected = peer.vectors("released", tmp_path / "live.npz")
-    check_encoder((folder, peer.sentences, expected, "peer"), "torch", device="cpu")
+    for backend in ("torch", "cpu"):
+        check_encoder((folder, peer.sentences, expected, "peer"), backend, device="cpu")
