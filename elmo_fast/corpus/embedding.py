@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from itertools import chain
 from typing import Any
@@ -71,20 +71,23 @@ class Embedding:
         lstm_weights = 2 * config.lstm_layers * 9 * config.cell_dim * config.projection_dim
         return min(window, _MAX_CPU_BATCH_TOKENS, max(_MIN_BATCH_TOKENS, int(work / lstm_weights)))
 
-    def vectors(self, sentences: Sequence[list[str]]) -> Sequence[np.ndarray]:
-        """Views of the engine's own results: `embed` would copy a huge record's whole."""
+    def vectors(self, sentences: Sequence[list[str]]) -> Iterable[np.ndarray]:
+        """Views of the engine's results, not copies. Whoever reads them waits for a GPU."""
         if self._encoder.backend == "torch":
             # Its rounding depends on which tokens are encoded together. A resumed job has the
             # same batches as an unbroken one, but not the same cache.
             self._engine.cache.clear()
         if self._pooling is not None:
             return list(self._encoder.encode(sentences, self._layers, self._pooling))
-        results = []
-        for values, lengths in self._encoder._run(sentences, self._selection, False):
-            values = self._engine.arrays.to_numpy(values)
-            values = values if self._selection.keep_axis else values[0]
-            results += np.split(values, np.cumsum(lengths)[:-1], axis=-2)
-        return results
+        keep_axis = self._selection.keep_axis
+        windows = [
+            (self._engine.arrays.download(values if keep_axis else values[0]), lengths)
+            for values, lengths in self._encoder._run(sentences, self._selection, False)
+        ]
+        return chain.from_iterable(
+            np.split(downloaded(), np.cumsum(lengths)[:-1], axis=-2)
+            for downloaded, lengths in windows
+        )
 
     def count_cut(self, sentences: Sequence[list[str]]) -> int:
         always_fits = (self._config.token_width - 2) // _MAX_UTF8_BYTES

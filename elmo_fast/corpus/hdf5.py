@@ -35,7 +35,7 @@ _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 class Hdf5Writer:
     """Adds to `file`, which is empty or as `flush` left it. `notes` gathers `sentence_to_index`."""
 
-    def __init__(self, file: io.IOBase, notes: io.IOBase, with_index: bool) -> None:
+    def __init__(self, file: Any, notes: Any, with_index: bool) -> None:
         self._file, self._notes, self._with_index = file, notes, with_index
         notes.seek(0, io.SEEK_END)
         # Older groups keep all names in one block. Newer files are marked as in use while open.

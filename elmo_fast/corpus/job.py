@@ -139,7 +139,7 @@ class Job:
         entries = corpus.entries(tally)
         if _skip(entries, earlier.records) != earlier.digest:
             raise _cannot_resume(draft, "the input has changed")
-        done, total = earlier.records, survey and corpus.shard.size(survey.records)
+        done, total = earlier.records, corpus.shard.size(survey.records) if survey else None
         self.report(done, total)
 
         writing = Writing(self.output, draft, corpus, embedding.pooled_shape, job, earlier)

@@ -1,7 +1,7 @@
 """An output while it is written: on a thread of its own, with a checkpoint every few seconds."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -75,7 +75,7 @@ class Writing:
         self._thread = ThreadPoolExecutor(1, "elmo-fast-writer")
         self._pending: Future[None] = self._thread.submit(self._guarded, self._open, pooled_shape)
 
-    def add(self, batch: Batch, vectors: Sequence[np.ndarray], cut_tokens: int) -> None:
+    def add(self, batch: Batch, vectors: Iterable[np.ndarray], cut_tokens: int) -> None:
         """Waits for the batch before, so that no more than two are ever in memory."""
         self._submit(self._add, batch, vectors, cut_tokens)
 
@@ -112,7 +112,7 @@ class Writing:
             with_index = not (self._output.forget_sentences or self._corpus.has_named_keys)
             self._writer = Hdf5Writer(file, notes, with_index)
 
-    def _add(self, batch: Batch, vectors: Sequence[np.ndarray], cut_tokens: int) -> None:
+    def _add(self, batch: Batch, vectors: Iterable[np.ndarray], cut_tokens: int) -> None:
         assert self._writer is not None
         for entry, values in zip(batch.entries, vectors, strict=True):
             stored = self._converted(entry, values)

@@ -10,7 +10,7 @@ TOKENIZERS = ("whitespace", "chars", "moses")
 def make_tokenizer(name: str, language: str = "en") -> Tokenizer:
     if name == "moses":
         return _moses(language)
-    return {"whitespace": str.split, "chars": _characters}[name]
+    return _characters if name == "chars" else str.split
 
 
 def _characters(text: str) -> list[str]:

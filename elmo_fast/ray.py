@@ -1,0 +1,61 @@
+"""An adapter for Ray Data, with one `Encoder` in each actor."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from elmo_fast.encoder import Encoder
+from elmo_fast.engine import Layers, LayerSelection
+
+__all__ = ["Embedder"]
+
+
+class Embedder:
+    """Adds a column of vectors. Give the class to `Dataset.map_batches`, and its arguments to
+    `fn_constructor_kwargs`.
+
+    Args:
+        model: as for `Encoder`. Each actor loads it, so a path must exist on every node.
+        column: holds texts or lists of tokens. A missing value is an empty sentence.
+        output_column: a new column's name.
+        layers: as for `Encoder.embed`. The default is "all", or "average" with `pooling`.
+        pooling: "mean" or "max" for one vector a row; otherwise there is one for each token.
+        settings: `Encoder`'s.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str] = "original",
+        *,
+        column: str = "text",
+        output_column: str = "embedding",
+        layers: Layers | None = None,
+        pooling: str | None = None,
+        **settings: Any,
+    ) -> None:
+        if pooling not in (None, "mean", "max"):
+            raise ValueError(f"pooling is {pooling!r}; expected 'mean', 'max' or None")
+        self._encoder = Encoder(model, **settings)
+        self._column, self._output_column, self._pooling = column, output_column, pooling
+        self._layers = ("average" if pooling else "all") if layers is None else layers
+        LayerSelection.parse(self._layers, self._encoder.num_layers)  # fail before any data moves
+
+    def __call__(self, batch: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        if self._column not in batch:
+            raise ValueError(f"there is no column {self._column!r} among {list(batch)}")
+        if self._output_column in batch:
+            raise ValueError(f"the column {self._output_column!r} exists; set output_column")
+        sentences = ["" if _is_missing(value) else value for value in batch[self._column]]
+        if self._pooling is not None:
+            vectors = self._encoder.encode(sentences, self._layers, self._pooling)
+        else:
+            vectors = np.empty(len(sentences), object)  # Ray's form for arrays of unequal shapes
+            for row, values in enumerate(self._encoder.embed_iter(sentences, self._layers)):
+                vectors[row] = values
+        return {**batch, self._output_column: vectors}
+
+
+def _is_missing(value: object) -> bool:
+    return value is None or (isinstance(value, float) and np.isnan(value))

@@ -1,0 +1,57 @@
+"""Inputs for the command, and its outputs read back."""
+
+import io
+import json
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+LINES = [
+    " ".join(f"w{(line * step) % 23}" for step in range((line * 5) % 9)) for line in range(1, 61)
+]
+
+
+def write_lines(name, lines=LINES):
+    Path(name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
+
+
+def pipe(monkeypatch, lines):
+    data = lines if isinstance(lines, bytes) else "".join(f"{line}\n" for line in lines).encode()
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(data)))
+
+
+def datasets(name):
+    with h5py.File(name, "r") as file:
+        return {key: file[key][...] for key in file if key != "sentence_to_index"}
+
+
+def labels(name):
+    with h5py.File(name, "r") as file:
+        return {key: dict(file[key].attrs) for key in file}
+
+
+def sentence_index(name):
+    with h5py.File(name, "r") as file:
+        return json.loads(file["sentence_to_index"][0]) if "sentence_to_index" in file else None
+
+
+def record(name):
+    if str(name).endswith(".npy"):
+        return json.loads(Path(f"{name}.json").read_text())
+    with h5py.File(name, "r") as file:
+        return json.loads(file.attrs["elmo_fast"])
+
+
+def contents(name):
+    """All that a reader can see of an output, in a form that `==` compares bit for bit."""
+    if str(name).endswith(".npy"):
+        assert len(np.load(name))
+        return Path(name).read_bytes(), record(name)
+    arrays = [(key, a.shape, a.dtype, a.tobytes()) for key, a in datasets(name).items()]
+    return arrays, labels(name), sentence_index(name), record(name)
+
+
+def names():
+    return sorted(path.name for path in Path().iterdir())

@@ -1,0 +1,238 @@
+"""Whatever is written in a format is read back, however the file was saved."""
+
+import csv
+import gzip
+import io
+import json
+import textwrap
+import warnings
+from contextlib import closing
+from urllib.parse import unquote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from elmo_fast.corpus.formats import Reading
+from elmo_fast.corpus.keys import Keys
+from elmo_fast.corpus.lines import MAX_CHARACTERS, InputError
+
+# `str.splitlines` ends a line at each of these, and a file does not.
+FALSE_ENDS = "\x0b\x0c\x1c\x1d\x1e\x85\u2028\u2029"
+WORDS = st.text("abÉß東🙂#>%/.,;|\"'\\-1", min_size=1, max_size=6)
+LINES = st.text(f'ab東🙂"#, \t{FALSE_ENDS}', max_size=12)
+SENTENCES = st.lists(st.lists(WORDS, min_size=1, max_size=5), min_size=1, max_size=5)
+
+
+@st.composite
+def savers(draw):
+    encoding = draw(st.sampled_from(["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"]))
+    mark = "\ufeff" if encoding != "utf-8" or draw(st.booleans()) else ""
+    end = draw(st.sampled_from(["\n", "\r\n", "\r"]))
+    drops_last_end, compresses = draw(st.booleans()), draw(st.booleans())
+
+    def save(text):
+        if drops_last_end and text != "\n" and not text.endswith("\n\n"):
+            text = text.removesuffix("\n")
+        data = (mark + text.replace("\n", end)).encode(encoding)
+        return gzip.compress(data) if compresses else data
+
+    return save
+
+
+@pytest.fixture(scope="module")
+def read(tmp_path_factory):
+    path = tmp_path_factory.mktemp("readers") / "corpus"
+
+    def records(data, format="text", **options):
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        return list(Reading(format, **options).records(path, format_is_guess=True))
+
+    return records
+
+
+def contents(records):
+    return [record.content for record in records]
+
+
+@given(st.lists(LINES, max_size=8), savers())
+def test_text(read, lines, save):
+    records = read(save("".join(f"{line}\n" for line in lines)))
+    assert [(record.line, record.content) for record in records] == list(enumerate(lines, 1))
+
+
+@given(SENTENCES, savers(), st.sampled_from(["conllu", "conll"]))
+def test_conllu(read, sentences, save, format):
+    def row(number, form):
+        return "\t".join([number, form, *"_" * 8]) + "\n"
+
+    text = ""
+    for words in sentences:
+        text += "# sent_id = 1\n" + row("1-2", "joined")
+        text += "".join(row(str(n), word) for n, word in enumerate(words, 1))
+        text += row(f"{len(words)}.1", "elided") + "\n"
+    assert contents(read(save(text), format)) == sentences
+
+
+@given(SENTENCES, savers(), st.sampled_from([" ", "\t", "   "]), st.sampled_from(["\n", " \n\n"]))
+def test_conll_columns(read, sentences, save, gap, blank):
+    text = "-DOCSTART- -X- O\n\n"
+    for words in [["EU"], *sentences]:
+        text += "".join(gap.join([word, word * 2, "O"]) + "\n" for word in words) + blank
+    assert contents(read(save(text), "conll"))[1:] == sentences
+    doubled = [[word * 2 for word in words] for words in sentences]
+    assert contents(read(save(text), "conll", column="2"))[1:] == doubled
+
+
+@given(st.lists(LINES | st.lists(WORDS), max_size=5), savers(), st.booleans())
+def test_json_lines(read, texts, save, escaped):
+    objects = ({"n": n, "body": text} for n, text in enumerate(texts))
+    text = "".join(json.dumps(each, ensure_ascii=escaped) + "\n\n" for each in objects)
+    records = read(save(text), "jsonl", column="body", id_column="n")
+    assert [(r.id, r.content) for r in records] == [(str(n), t) for n, t in enumerate(texts)]
+
+
+@given(
+    st.lists(st.text('ab東",;|\t\n ', max_size=12), min_size=1, max_size=6),
+    savers(),
+    st.sampled_from(",;\t|"),
+    st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
+    st.sampled_from(["", "Reviews\n", "Text\n\n", "Reviews, 2024; all\n,,\n", "sep=;\n"]),
+    st.permutations(["id", "text", "label"]),
+)
+def test_tables(read, texts, save, delimiter, quoting, title, columns):
+    table = io.StringIO()
+    writer = csv.DictWriter(
+        table, columns, delimiter=delimiter, quoting=quoting, lineterminator="\n"
+    )
+    writer.writeheader()
+    writer.writerows({"id": n, "text": text, "label": "x"} for n, text in enumerate(texts))
+    records = read(save(title + table.getvalue()), "csv", column="text", id_column="id")
+    assert [(r.id, r.text) for r in records] == [(str(n), t.strip()) for n, t in enumerate(texts)]
+
+
+@given(st.lists(st.text("ACDEFGHX*", max_size=40), max_size=5), savers(), st.integers(1, 50))
+def test_fasta(read, proteins, save, width):
+    text = "; a comment\n"
+    for number, residues in enumerate(proteins):
+        lines = textwrap.wrap(residues.lower() if width % 2 else residues, width)
+        text += (
+            f">p{number} a > b\n" + "".join(f"{line} \n" for line in lines) + "\n" * (number % 2)
+        )
+    records = read(save(text), "fasta")
+    assert [(r.id, r.content) for r in records] == [(f"p{n}", p) for n, p in enumerate(proteins)]
+
+
+@given(
+    st.binary(max_size=40) | st.text('12\t\n ,"{}[]:>#-.text', max_size=60),
+    st.sampled_from(["text", "conllu", "conll", "jsonl", "csv", "tsv", "fasta"]),
+)
+def test_any_file_is_read_or_refused_by_name(read, data, format):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            outcome = [record.line for record in read(data, format)]
+        except InputError as error:
+            outcome = str(error)
+    assert "corpus" in outcome if isinstance(outcome, str) else outcome == sorted(set(outcome))
+
+
+@given(st.lists(st.text("a/%#.2F\0", max_size=3), max_size=30))
+def test_keys_are_plain_distinct_and_reversible(names):
+    with closing(Keys()) as keys:
+        made = [keys.next(name) for name in names]
+    assert len(set(made)) == len(made)
+    assert not any("/" in key or "\0" in key or key in ("", ".") for key in made)
+    assert [unquote(key.partition("#")[0]) for key in made] == names
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "expected"),
+    [
+        ("café\n".encode("cp1252"), {"encoding": "cp1252"}, ["café"]),
+        ("a b\nc\n".encode("utf-16-le"), {}, ["a b", "c"]),
+        ("\ufeffa\n\ufeffb\n", {}, ["a", "b"]),
+        (gzip.compress(b"a\n") + gzip.compress(b"b\n"), {}, ["a", "b"]),
+        ("# X\nNew\xa0York X\n", {"format": "conll"}, [["#", "New\xa0York"]]),
+        ('"a b"\n["c"]\n', {"format": "jsonl"}, ["a b", ["c"]]),
+        ('{"text": null}\n{"text": 1.50}\n', {"format": "jsonl"}, ["", "1.50"]),
+        ('id, Text \n1, "a, b"\n,\n\n2,\n', {"format": "csv"}, ["a, b", ""]),
+        ('text\na, b\n""\n"c; d"\n', {"format": "csv"}, ["a, b", "", "c; d"]),
+        ("id;text;\n1;a, b, c;\n2;d, e, f;\n", {"format": "csv"}, ["a, b, c", "d, e, f"]),
+        ("1,a\n2,b\n", {"format": "csv", "column": "2", "no_header": True}, ["a", "b"]),
+        ('id,text\n1,"a\n', {"format": "csv", "keep_quotes": True}, ['"a']),
+        (
+            'id\ttext\n1\t" Hi\n2\tbye "\n3\t" a "\n4\t"b," he said\n5\t"c\n',
+            {"format": "tsv"},
+            ['" Hi', 'bye "', '" a "', '"b," he said', '"c'],
+        ),
+        (f'id,text\n1,"{"a" * 200_000}"\n', {"format": "csv"}, ["a" * 200_000]),
+    ],
+    ids=lambda value: repr(value)[:24],
+)
+def test_files_as_they_come(read, data, options, expected):
+    assert contents(read(data, **options)) == expected
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, ["P1", "1AB_1|Chain"]),
+        ({"id_field": 1}, ["P1", "Chain A"]),
+        ({"id_field": 0, "split_char": " "}, ["tr|P1|X", "1AB_1|Chain"]),
+        ({"id_field": -1}, ["tr|P1|X y", "1AB_1|Chain A"]),
+    ],
+)
+def test_fasta_ids(read, options, expected):
+    records = read(">tr|P1|X y\nM\n> 1AB_1|Chain A\nK\n", "fasta", **options)
+    assert [record.id for record in records] == expected
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (b"a\n" * 9000 + b"\xe9\n", {}, "line 9001: .* --encoding"),
+        (gzip.compress(b"a b\n" * 9)[:-9], {}, "gzip data is damaged"),
+        (b"PK\x03\x04", {"format": "csv"}, "a spreadsheet"),
+        ("a\n" + "b" * (MAX_CHARACTERS + 1), {}, "line 2: .* limit of 2,000,000"),
+        (">a\n" + ("M" * 99_999 + "\n") * 21, {"format": "fasta"}, "line 1: .* limit"),
+        (("M" * 99_999 + "\n") * 21, {"format": "conll"}, "line 1: .* limit"),
+        ('a,text\n1,"' + ("M" * 99_999 + "\n") * 21, {"format": "csv"}, "line 2: .* limit"),
+        ("MKV\n", {"format": "fasta"}, "line 1: expected a '>' header"),
+        (">a\nMKV>b\n", {"format": "fasta"}, "line 2: '>' is not a residue"),
+        (">a\nM\n", {"format": "fasta", "id_field": 1}, "line 1: .* no field 1"),
+        ("EU NNP\n", {"format": "conllu"}, "line 1: .* --format conll"),
+        ("1\ta\n1\tb\n", {"format": "conllu"}, "line 2: .* no blank line"),
+        ("a X\nb\n", {"format": "conll", "column": "2"}, "line 2: there is no column 2"),
+        ('{"text": "a"}\n{"text": ', {"format": "jsonl"}, "line 2: not JSON"),
+        ('{"text": "a"}\n{"b": 1}', {"format": "jsonl"}, "line 2: there is no field 'text'"),
+        ('{"b": 1}', {"format": "jsonl"}, r"--column, from \['b'\]"),
+        ('{"text": [["a"]]}', {"format": "jsonl"}, "expected text or a list of tokens"),
+        ('["a b", "c d"]', {"format": "jsonl"}, "one record on each line"),
+        ("[" * 100_000, {"format": "jsonl"}, "nested too deeply"),
+        ("a,b\n1,2\n", {"format": "csv"}, r"--column, from \['a', 'b'\]"),
+        ("T\na,b\n1,2\n", {"format": "csv", "column": "c"}, r"no column 'c' among \['a', 'b'\]"),
+        ("text,text\n1,2\n", {"format": "csv"}, "2 columns are called 'text'"),
+        ("id,text\n1,a, b\n", {"format": "csv"}, "line 2: the row has 3 cells"),
+        ("id,text\n1,a\n2\n", {"format": "csv"}, "line 3: the row has 1 cells"),
+        ('id,text\n1,"a\n2,b\n', {"format": "csv"}, "line 2: the quotes do not pair up"),
+    ],
+    ids=lambda value: repr(value)[:24],
+)
+def test_bad_files_name_the_cause(read, data, options, message):
+    with pytest.raises(InputError, match=message):
+        read(data, **options)
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "message"),
+    [
+        (">p\nMKVLAAGIVGLL\n", {}, "looks like fasta"),
+        ('{"text": "a"}\n', {}, "looks like jsonl"),
+        ("# sent_id = 1\n", {}, "looks like conllu"),
+        ("1,a\n2,b\n", {"format": "csv", "column": "2"}, "add --no-header"),
+    ],
+)
+def test_a_doubtful_reading_is_said(read, data, options, message):
+    with pytest.warns(UserWarning, match=message):
+        read(data, **options)

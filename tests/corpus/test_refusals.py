@@ -1,0 +1,97 @@
+"""Mistakes are named, and leave everything as it was."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from elmo_fast.corpus.corpus import MAX_TOKENS
+from elmo_fast.corpus.output import Output
+from tests.corpus import files
+from tests.corpus.files import LINES, write_lines
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("missing.txt out.h5", 1, "missing.txt does not exist"),
+        (". out.h5", 1, "is a folder"),
+        ("in .", 1, "ordinary file"),
+        ("in -", 1, "ordinary file"),
+        ("in in --overwrite", 1, "both the input and the output"),
+        ("in out.csv", 1, "HDF5 (.h5) or .npy"),
+        ("in out.npy", 1, "add --pooling"),
+        ("in out.h5 --column text", 1, "--column goes with conll, jsonl, csv, tsv"),
+        ("in out.h5 --id-field 0", 1, "--id-field goes with fasta"),
+        ("in out.h5 --format fasta --split-char :", 1, "--id-field"),
+        ("in out.h5 --format conll --column word", 1, "numbered from 1"),
+        ("in out.h5 --format fasta --tokenizer moses", 1, "its own tokens"),
+        ("in out.h5 --language de", 1, "--tokenizer moses"),
+        ("in out.h5 --tokenizer moses --language xx", 1, "no language 'xx'"),
+        ("in out.h5 --encoding nonsense", 1, "not a known encoding"),
+        ("in out.h5 --layers 3", 1, "no layer 3"),
+        ("in out.h5 --weight-file w.hdf5", 1, "not both"),
+        ("in out.h5 --device nonsense", 1, "device is 'nonsense'"),
+        ("in out.h5 --layers some", 2, "a list such as 0,2"),
+        ("in out.h5 --all --top", 2, "not allowed with"),
+        ("in out.h5 --shard 4/4", 2, "from 0 to N - 1"),
+        ("in out.h5 --batch-size 0", 2, "1 or more"),
+    ],
+)
+def test_a_mistake_in_the_command(embed, words, status, message):
+    write_lines("in", LINES[:2])
+    assert message in embed(words, status)
+    assert files.names() == ["in"]
+
+
+def test_moses_names_its_extra(embed, monkeypatch):
+    monkeypatch.setitem(sys.modules, "sacremoses", None)
+    assert "elmo-fast[moses]" in embed("in.txt out.h5 --tokenizer moses", 1)
+
+
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        (
+            b"caf\xe9\n",
+            "line 61: the bytes are not valid UTF-8; give the file's encoding with --enc",
+        ),
+        (b"a " * (MAX_TOKENS + 1), "line 61: the record has 250,001 tokens; the limit is 250,000"),
+    ],
+    ids=["encoding", "length"],
+)
+def test_a_bad_last_line_is_found_before_the_model_is_loaded(embed, ending, message):
+    write_lines("in.txt")
+    Path("in.txt").write_bytes(Path("in.txt").read_bytes() + ending)
+    assert message in embed("in.txt out.h5", 1, model="no-such-model")
+    assert files.names() == ["in.txt"]
+
+
+@pytest.mark.parametrize("existing", ["out.h5", "out.npy", "out.npy.json"])
+def test_an_existing_output_needs_overwrite_and_outlives_a_failure(embed, monkeypatch, existing):
+    output = f"{existing.removesuffix('.json')} --pooling mean"
+    write_lines("in.txt", LINES[:2])
+    Path(existing).write_text("precious")
+    assert "--overwrite" in embed(f"in.txt {output}", 1)
+    assert "--overwrite" in embed(f"in.txt {output} --resume", 1)
+    files.pipe(monkeypatch, b"fine\n\xff\n")
+    assert "standard input, line 2" in embed(f"- {output} --overwrite", 1)
+    assert Path(existing).read_text() == "precious"
+    embed(f"in.txt {output} --overwrite")
+    assert files.record(output.split()[0])["counts"]["records"] == 2
+
+
+def test_two_jobs_never_share_an_output(embed):
+    write_lines("in.txt", LINES[:2])
+    with Output(Path("out.h5")).draft().claimed():
+        assert "another process is writing" in embed("in.txt out.h5 --overwrite", 1)
+    embed("in.txt out.h5")
+
+
+def test_a_folder_of_the_users_is_left_alone(embed):
+    write_lines("in.txt", LINES[:2])
+    Path("out.h5.partial").mkdir()
+    for name in ("notes", "thesis"):
+        Path("out.h5.partial", name).write_text("precious")
+    assert "in the way" in embed("in.txt out.h5 --overwrite", 1)
+    assert Path("out.h5.partial/notes").read_text() == "precious"
