@@ -1,0 +1,14 @@
+"""A model and a text that the interpreter gets through quickly."""
+
+from dataclasses import replace
+
+from elmo_fast import Encoder
+from tests.support.gpu import DEVICE
+from tests.support.models import TINY
+
+QUICK = replace(TINY, cell_dim=16, lstm_layers=1, token_width=5)
+SHORT = [["Yes"], ["The", "old", "Zürich", "."], ["a", "a"]]
+
+
+def gpu_encoder(model, **settings):
+    return Encoder(model, backend="gpu", device=DEVICE, **settings)

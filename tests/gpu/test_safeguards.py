@@ -1,0 +1,217 @@
+"""Overflow, failed checks, failed compilation and unsuitable devices are never silent."""
+
+import sys
+from dataclasses import replace
+from unittest import mock
+
+import pytest
+import torch
+
+from elmo_fast import Encoder, backends
+from elmo_fast.backends import gpu, persistent
+from elmo_fast.backends.gpu import arrays, self_check, stepped, support, token_encoder
+from elmo_fast.backends.reference import ReferenceBackend
+from elmo_fast.errors import BackendError
+from elmo_fast.model import weights as names
+from elmo_fast.model.seeded import seeded_model
+from tests.gpu.models import QUICK, SHORT, gpu_encoder
+from tests.support.compare import assert_close
+from tests.support.gpu import DEVICE, INTERPRETED
+from tests.support.models import reference_vectors
+
+# numpy's, from inside the interpreter
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+CUDA = torch.device("cuda", 0)
+
+
+@pytest.fixture
+def model():
+    return seeded_model(QUICK)
+
+
+def gpu_backend(model, compute_type="auto"):
+    return gpu.GpuBackend(model.config, model.weights, DEVICE, compute_type)
+
+
+def make_z_overflow(model, projection_scale):
+    """The letter's pooled convolutions pass 65,504, though no weight does."""
+    model.weights[names.CHAR_TABLE][ord("Z") + 1] *= 2e4
+    model.weights[names.convolution_names(2).weight].mul_(10)
+    model.weights[names.TOKEN_PROJECTION.weight].mul_(projection_scale)
+
+
+def test_a_token_that_overflows_is_redone_in_float32(model):
+    make_z_overflow(model, 1e-3)
+    backend = gpu_backend(model, "float16")
+    ids = model.vocabulary.ids(["a", "Z", "b"])
+    plain = backend.token_encoder(ids)
+    assert plain.isfinite().all(1).tolist() == [True, False, True]
+
+    vectors = backend.encode_tokens(ids)
+    reference = ReferenceBackend(model.config, model.weights, torch.device("cpu"), "float32")
+    assert_close(vectors[1], reference.encode_tokens(ids)[1], "float32")
+    assert_close(vectors[::2], plain[::2], "exact")
+
+
+def test_a_vector_beyond_float16_is_an_error(model):
+    make_z_overflow(model, 10)
+    backend = gpu_backend(model, "float16")
+    with pytest.raises(BackendError, match="use compute_type='float32'"):
+        backend.encode_tokens(model.vocabulary.ids(["a", "Z"]))
+
+
+def test_weights_beyond_float16(model):
+    model.weights[names.CHAR_TABLE][ord("Z") + 1] = -1e5
+    with pytest.raises(BackendError, match=r"_char_embedding_weights.*compute_type='float32'"):
+        gpu_backend(model, "float16")
+    assert gpu_backend(model).compute_type == "float32"
+
+
+def test_an_unclipped_lstm_that_could_pass_float16():
+    model = seeded_model(replace(QUICK, projection_clip=None))
+    assert support.float16_obstacle(model.config, model.weights) is None
+    model.weights[names.lstm_names(0, 1).projection][3] = 5e3
+    assert "LSTM's outputs" in support.float16_obstacle(model.config, model.weights)
+    assert support.float16_obstacle(QUICK, model.weights) is None
+
+
+@pytest.mark.parametrize("compute_type", ["bfloat16", "int8"])
+def test_other_compute_types_are_refused(model, compute_type):
+    with pytest.raises(BackendError, match="choose from float16, float32"):
+        gpu_encoder(model, compute_type=compute_type)
+
+
+def spoil_output(monkeypatch, module, name, value):
+    kernel = getattr(module, name)
+
+    def spoilt(*args):
+        kernel(*args)
+        args[-1][-1] = value
+
+    monkeypatch.setattr(module, name, spoilt)
+
+
+@pytest.mark.parametrize(
+    ("module", "name", "part"),
+    [(token_encoder, "highway", "token encoder"), (arrays, "pool", "pooling")],
+)
+def test_the_check_catches_one_wrong_row(model, monkeypatch, module, name, part):
+    spoil_output(monkeypatch, module, name, 0)
+    with pytest.raises(BackendError, match=f"its {part} failed a check"):
+        gpu_encoder(model)
+
+
+def spoil_step(monkeypatch, spoils):
+    def step(order, step, layer, tiling):
+        if spoils(tiling):
+            layer = layer._replace(recurrent=layer.input)
+        real(order, step, layer, tiling)
+
+    real = stepped.lstm_step
+    monkeypatch.setattr(stepped, "lstm_step", step)
+
+
+def test_the_check_catches_a_wrong_step(model, monkeypatch):
+    spoil_step(monkeypatch, lambda tiling: True)
+    with pytest.raises(BackendError, match="its LSTM failed a check"):
+        gpu_encoder(model)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("most_rows", [None, 64, 1024])
+def test_the_check_on_a_gpu_reaches_the_wide_tilings(model, monkeypatch, most_rows):
+    spoil_step(monkeypatch, lambda tiling: tiling.most_rows == most_rows)
+
+    def check():
+        backend = gpu_backend(model)
+        reference = ReferenceBackend(model.config, model.weights, torch.device("cpu"), "float32")
+        vectors = reference.encode_tokens(model.vocabulary.ids(list("abcd")))
+        self_check.check_lstm(backend, reference, vectors, self_check.every_tiling(backend))
+
+    if most_rows is None:
+        check()
+    else:
+        with pytest.raises(BackendError, match="its LSTM failed a check"):
+            check()
+
+
+@pytest.mark.parametrize(
+    "run_layer", [lambda *args: args[-1].fill_(torch.nan), BackendError("no launch")]
+)
+def test_a_broken_persistent_lstm_is_dropped_with_a_warning(model, monkeypatch, run_layer):
+    broken = mock.Mock(rows=2, first_step=lambda step_rows: int((step_rows > 2).sum()))
+    broken.run_layer.side_effect = run_layer
+    monkeypatch.setattr(persistent, "create", lambda *args: broken)
+    with pytest.warns(UserWarning, match="without its persistent LSTM"):
+        backend = gpu_backend(model)
+    assert broken.run_layer.called
+    assert backend.persistent is None
+
+
+def test_a_failed_compilation_raises_or_falls_back(model, monkeypatch):
+    monkeypatch.setattr(token_encoder, "char_cnn", mock.Mock(side_effect=OSError("no gcc")))
+    with pytest.raises(BackendError, match=r"did not compile.*no gcc"):
+        gpu_encoder(model)
+
+    monkeypatch.setitem(backends._FAST_BACKEND_BY_DEVICE, DEVICE.type, "gpu")
+    monkeypatch.setattr(backends, "_warned", set())
+    with pytest.warns(UserWarning, match=r"slower torch back end.*no gcc"):
+        encoder = Encoder(model, device=DEVICE)
+    assert encoder.backend == "torch"
+    # torch's convolutions on a GPU round to tf32.
+    assert_close(encoder.embed(SHORT), reference_vectors(model, SHORT), "gpu float16")
+
+
+@pytest.fixture
+def card(monkeypatch):
+    """Makes `check_device` see a compiling Triton, and one card of the given capability."""
+
+    def install(capability, hip=None):
+        monkeypatch.setattr("elmo_fast_kernels.tiles.INTERPRETED", False)
+        monkeypatch.setattr(torch.version, "hip", hip)
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: "Card")
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+        monkeypatch.setattr(persistent, "describe", lambda config, device: f"{config.cell_dim}")
+
+    return install
+
+
+def test_an_old_card_is_refused_with_the_reason(model, card):
+    card((7, 5))
+    with pytest.raises(BackendError, match=r"Card has compute capability 7\.5.*need 8\.0"):
+        gpu.GpuBackend(model.config, model.weights, CUDA, "auto")
+    assert gpu.describe()[0].startswith("not available, because Card has compute capability 7.5")
+
+
+def test_an_amd_card_is_refused(card):
+    card((9, 4), hip="6.4")
+    with pytest.raises(BackendError, match="AMD"):
+        support.check_device(CUDA)
+
+
+def test_describe_names_the_card_and_each_plan(card):
+    card((8, 0))
+    first, *plans = gpu.describe()
+    assert "cuda:0, Card, compute capability 8.0" in first
+    assert plans == ["LSTM, small: 1024", "LSTM, medium: 2048", "LSTM, original: 4096"]
+
+
+def test_the_cpu_is_refused_without_the_interpreter(model, card):
+    card((9, 0))
+    with pytest.raises(BackendError, match=r"without CUDA|sees no GPU|choose device='cuda'"):
+        Encoder(model, backend="gpu", device="cpu")
+
+
+@pytest.mark.skipif(not INTERPRETED, reason="needs the interpreter")
+def test_the_interpreter_is_refused_on_a_gpu():
+    with pytest.raises(BackendError, match="TRITON_INTERPRET is set"):
+        support.check_device(CUDA)
+
+
+def test_a_missing_or_old_triton_is_named(monkeypatch):
+    monkeypatch.setattr("triton.__version__", "3.5.1")
+    assert "Triton is 3.5.1" in gpu.describe()[0]
+    monkeypatch.setitem(sys.modules, "triton", None)
+    assert "pip install triton" in gpu.describe()[0]
