@@ -184,7 +184,7 @@ void Matrix::multiply_block(int panel, int block, const char* const* rows, float
             accumulate,
             next.start,
             0};
-  if (tiles) tile.prefetch_step = std::min<int>(kCacheLine, next.bytes / (tiles * tile.words));
+  if (tiles) tile.prefetch_step = std::min<int>(4 * panel_width(), next.bytes / (tiles * tile.words));
   if (!next.start) tile.prefetch = tile.weights;
   // Tiles of even height: a last one of a single row would run at a fraction of the speed.
   for (; tiles; --tiles) {

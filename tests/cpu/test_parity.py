@@ -11,13 +11,8 @@ from elmo_fast.backends import create_backend
 from elmo_fast.model.seeded import seeded_model
 from elmo_fast.model.weights import lstm_names
 from tests.support.compare import assert_close
-from tests.support.models import CONFIGS, ODD, SENTENCES, reference_vectors
+from tests.support.models import BLOCKS, CONFIGS, ODD, SENTENCES, reference_vectors
 
-COMPUTE_TYPES = ("float32", "bfloat16", "int8")
-# Every matrix has several panels, and a second block that ends short.
-BLOCKS = replace(
-    ODD, projection_dim=523, cell_dim=531, filters=((2, 70), (9, 451)), char_dim=59, highways=1
-)
 SHAPES = CONFIGS | {"blocks": BLOCKS, "least": replace(ODD, projection_dim=1, cell_dim=1)}
 
 
@@ -27,7 +22,6 @@ def model_and_vectors(name):
     return model, reference_vectors(model, SENTENCES)
 
 
-@pytest.mark.parametrize("compute_type", COMPUTE_TYPES)
 @pytest.mark.parametrize("name", SHAPES)
 def test_matches_the_reference(cpu_isa, name, compute_type):
     model, expected = model_and_vectors(name)

@@ -1,5 +1,6 @@
 """Small seeded models, text for them, and their float64 reference vectors."""
 
+import random
 from dataclasses import replace
 
 import torch
@@ -14,6 +15,10 @@ TINY = Config(
 # No size is a multiple of any tile.
 ODD = Config(
     projection_dim=37, cell_dim=83, filters=((1, 5), (2, 19), (5, 47)), highways=2, char_dim=7
+)
+# Every matrix has more than 512 inputs, which the `cpu` back end sums in blocks.
+BLOCKS = replace(
+    ODD, projection_dim=523, cell_dim=531, filters=((2, 70), (9, 451)), char_dim=59, highways=1
 )
 CONFIGS = {
     "tiny": TINY,
@@ -42,6 +47,13 @@ SENTENCES = [
         "The old bank raised its rates .",
     )
 ]
+
+
+def random_sentences(count, longest, words=40, seed=0):
+    """Skewed as text is, so that tokens, beginnings and endings repeat."""
+    draw = random.Random(seed)
+    tokens, weights = [f"w{n}" for n in range(words)], [1 / (n + 1) for n in range(words)]
+    return [draw.choices(tokens, weights, k=draw.randint(0, longest)) for _ in range(count)]
 
 
 def write_folder(model, folder):

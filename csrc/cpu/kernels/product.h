@@ -33,11 +33,14 @@ __attribute__((noinline)) void multiply_tile(const Tile& tile) {
 
   const char* panel = tile.weights;
   auto ahead = reinterpret_cast<uintptr_t>(tile.prefetch);
-  const ptrdiff_t step = tile.prefetch_step, end = Dot::kHeader + 4 * Dot::kParts * tile.words;
+  constexpr int kLinesInWord = kPanelVectors * kVectorBytes / kCacheLine;
+  const ptrdiff_t step = tile.prefetch_step / kLinesInWord;
+  const ptrdiff_t end = Dot::kHeader + 4 * Dot::kParts * tile.words;
   ptrdiff_t at = Dot::kHeader;
   do {
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-    ahead += step;
+    ELMO_FAST_UNROLL for (int line = 0; line < kLinesInWord; ++line, ahead += step) {
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+    }
     ELMO_FAST_UNROLL for (int part = 0; part < Dot::kParts; ++part, at += 4) {
       ELMO_FAST_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
         const auto weights = Dot::weights(load<Ints>(panel + v * kVectorBytes), part);

@@ -1,0 +1,45 @@
+"""`elmo-fast info`: what works on this machine, and why anything is missing."""
+
+import argparse
+import importlib
+import platform
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+
+import elmo_fast
+from elmo_fast.backends.cpu import isa
+from elmo_fast.errors import BackendError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """It takes none."""
+
+
+def run(arguments: argparse.Namespace) -> None:
+    print(f"elmo-fast {elmo_fast.__version__} in {Path(elmo_fast.__file__).parent}")
+    print(f"Python {platform.python_version()}, torch {torch.__version__}, {platform.machine()}")
+    _show("cpu", _describe_cpu)
+    _show("gpu", lambda: importlib.import_module("elmo_fast.backends.gpu").describe())
+    _show("torch", lambda: ["available: the reference, on any device"])
+
+
+def _show(backend: str, describe: Callable[[], list[str]]) -> None:
+    try:
+        lines = describe()
+    except (BackendError, ImportError) as error:
+        lines = [f"not available: {error}"]
+    print(f"\n{backend} back end")
+    for line in lines:
+        print(f"  {line}")
+
+
+def _describe_cpu() -> list[str]:
+    supported = isa.supported()
+    lacking = [name for name in isa.compiled() if name not in supported]
+    lines = [
+        f"available, on {torch.get_num_threads()} threads",
+        f"instruction set: {isa.chosen()} ({isa.VARIABLE} can force {', '.join(supported)})",
+    ]
+    return [*lines, f"this processor lacks: {', '.join(lacking)}"] if lacking else lines

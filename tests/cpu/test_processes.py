@@ -1,0 +1,91 @@
+"""Threads, forks, workers and signals."""
+
+import multiprocessing
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event, Thread
+
+import numpy as np
+import pytest
+from torch.utils.data import DataLoader
+
+from elmo_fast import Encoder
+from elmo_fast.backends.base import PackedBatch
+from elmo_fast.model.seeded import seeded_model
+from tests.support.compare import assert_close
+from tests.support.models import BLOCKS, ODD, random_sentences
+
+TEXT = random_sentences(80, 12, words=200)
+
+
+@pytest.fixture
+def encoder(set_threads):
+    set_threads(2)
+    return Encoder(seeded_model(ODD), backend="cpu", cache_bytes=30_000)
+
+
+def test_four_threads_share_an_encoder(encoder):
+    parts = [TEXT[start::8] for start in range(8)] * 8
+    expected = [encoder.embed(part) for part in parts]
+    with ThreadPoolExecutor(4) as pool:
+        assert_close(list(pool.map(encoder.embed, parts)), expected, "exact")
+
+
+def test_a_child_forked_while_another_thread_embeds(encoder):
+    expected, stop = encoder.embed(TEXT), Event()
+
+    def keep_busy():
+        while not stop.is_set():
+            encoder.embed(TEXT)
+
+    def in_child():
+        assert_close(encoder.embed(TEXT), expected, "exact")
+
+    busy = Thread(target=keep_busy)
+    busy.start()
+    try:
+        for _ in range(5):
+            child = multiprocessing.get_context("fork").Process(target=in_child, daemon=True)
+            child.start()
+            child.join(60)
+            assert child.exitcode == 0
+    finally:
+        stop.set()
+        busy.join()
+
+
+@pytest.mark.parametrize("start_method", ["fork", "spawn"])
+def test_data_loader_workers(encoder, start_method):
+    expected = encoder.embed(TEXT)
+    loader = DataLoader(
+        TEXT,
+        batch_size=20,
+        collate_fn=encoder.embed,
+        num_workers=1,
+        multiprocessing_context=start_method,
+        timeout=120,
+    )
+    assert_close([vectors for batch in loader for vectors in batch], expected, "exact")
+
+
+def test_a_signal_is_handled_inside_a_native_call():
+    """A handler that had to wait for the call's end would find its results already made."""
+    encoder = Encoder(seeded_model(BLOCKS), backend="cpu")
+    expected, backend = encoder.embed(TEXT[:3]), encoder._engine.backend
+    steps = 40_000
+    batch = PackedBatch(np.ones(steps, np.int32), np.zeros((2, steps), np.int32))
+    arguments = (backend.arrays.zeros(1, BLOCKS.projection_dim), *batch)
+    arguments += (*encoder._engine.zero_state(), False, 2)
+    results = []
+
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        with pytest.raises(KeyboardInterrupt):
+            # No bytecode runs between the call's return and the append.
+            results.extend(map(backend._bilstm.run, *([argument] for argument in arguments)))
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    assert not results
+    assert_close(encoder.embed(TEXT[:3]), expected, "exact")
