@@ -37,6 +37,7 @@ class ElmoFast:
 
     def __init__(self, folder: Path, compute_type: str) -> None:
         self._encoder = Encoder(folder, backend="cpu", compute_type=compute_type)
+        self.isa = getattr(self._encoder._engine.backend, "isa", None)
 
     def set_threads(self, threads: int) -> None:
         torch.set_num_threads(threads)

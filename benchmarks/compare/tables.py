@@ -97,7 +97,7 @@ def _setup(results: Results) -> str:
     }
     return (
         f"Measured on: {machine['processor']}, {machine['cores']} cores, "
-        f"{results.setup['threads']} threads at most, instruction set `{results.setup['isa']}`; "
+        f"{results.setup['threads']} of them used, instruction set `{results.setup['isa']}`; "
         f"{', '.join(sorted(versions))}.\n"
         f"Text: `{text['name']}`, {text['sentences']:,} sentences, {text['tokens']:,} tokens, "
         f"{text['distinct']:,} distinct."
@@ -279,7 +279,9 @@ def _rate(results: Results, size: str, engine: Engine, scenario: str) -> str:
 
 
 def _milliseconds(seconds: float | None) -> str:
-    return _number(seconds and 1e3 * seconds, ".1f" if seconds and seconds < 0.1 else ",.0f")
+    if seconds is None:
+        return ""
+    return format(1e3 * seconds, ".2f" if seconds < 0.01 else ".1f" if seconds < 0.1 else ",.0f")
 
 
 def _number(value: float | None, style: str) -> str:

@@ -15,7 +15,7 @@ from time import perf_counter
 import torch
 
 from benchmarks.compare import machine
-from benchmarks.compare.engines import ENGINES, LIBRARIES
+from benchmarks.compare.engines import ENGINES, LIBRARIES, ElmoFast
 from benchmarks.compare.scenarios import Effort, Figures, Scenarios
 from benchmarks.loads import LATENCY_SENTENCES, Loads
 from benchmarks.workload import Text
@@ -44,6 +44,8 @@ def measure(job: Job) -> Figures:
         gc.collect()
         load["bytes"] = machine.resident_bytes() - baseline
 
+        if engine.isa and not (isinstance(runner, ElmoFast) and runner.isa == engine.isa):
+            raise RuntimeError(f"the engine was not forced to {engine.isa}")
         scenarios = Scenarios(runner, engine.compute_type, loads, expected, job.effort)
         # Where nothing is timed, a large error is a finding and not a failure.
         figures = {"error": scenarios.error(enforce=bool(job.scenarios))}

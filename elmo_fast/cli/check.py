@@ -74,7 +74,7 @@ def run(arguments: argparse.Namespace) -> int:
         f"Error: relative, against the reference in float64, on {count_tokens(error_text)} tokens"
     )
     print(
-        f"Speed: {torch.get_num_threads()} threads, cold cache; latency for {LATENCY_TOKENS} tokens"
+        f"Speed: cold cache, latency for {LATENCY_TOKENS} tokens, threads: {torch.get_num_threads()}"
     )
     print("\n" + _ROW.format(*_HEADINGS.split(",")), flush=True)
     ran, failed, reasons = [], False, []

@@ -1,0 +1,153 @@
+import shutil
+
+import pytest
+import torch
+
+from elmo_fast import BackendError, Encoder
+from elmo_fast.backends import cpu
+from elmo_fast.cli import check, main
+from elmo_fast.diagnostics import published, speed
+from elmo_fast.diagnostics.survey import Setting, settings
+from tests.support.compare import TOLERANCES
+from tests.support.models import TINY, reference_vectors
+
+ONE_ROW = "--backend", "cpu", "--compute-type", "float32"
+
+
+@pytest.fixture
+def run(capsys):
+    def run(*arguments):
+        status = main(["check", "--seconds", "1e-6", "--device", "cpu", *map(str, arguments)])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def table(output):
+    rows = [line.split() for line in output.splitlines() if line.startswith(("cpu ", "torch "))]
+    return {(row[0], row[2]): row[3:] for row in rows}
+
+
+def test_every_back_end_and_compute_type_gets_its_own_error(run, tiny_folder):
+    status, output = run(tiny_folder)
+    errors = {key: float(cells[0]) for key, cells in table(output).items()}
+    assert status == 0
+    assert list(errors) == [
+        *(("cpu", kind) for kind in ("float32", "bfloat16", "int8")),
+        *(("torch", kind) for kind in ("float32", "bfloat16", "float16")),
+    ]
+    assert 0 < errors["cpu", "float32"] < TOLERANCES["float32"].bound < errors["cpu", "bfloat16"]
+    assert errors["cpu", "int8"] < TOLERANCES["int8"].bound
+    assert "published" not in output
+
+
+def test_the_users_text_is_measured(run, tiny_folder, tmp_path):
+    (tmp_path / "a.txt").write_bytes("Ärzte zahlen\r\n\r\n5 € heute".encode("cp1252"))
+    status, output = run(tiny_folder, tmp_path / "a.txt", "--encoding", "cp1252", *ONE_ROW)
+    assert (status, table(output)["cpu", "float32"][-1]) == (0, "5")
+    assert "on 5 tokens" in output
+
+
+def test_one_endless_line_is_cut(run, tiny_folder, tmp_path):
+    (tmp_path / "a.txt").write_text("a b " * 200_000)
+    status, output = run(tiny_folder, tmp_path / "a.txt", *ONE_ROW)
+    assert status == 0
+    assert "on 400 tokens" in output
+
+
+@pytest.mark.parametrize(
+    ("factor", "compute_type", "expected"),
+    [(1.01, "float32", 1), (1.01, "int8", 0), (float("nan"), "int8", 1)],
+)
+def test_a_wrong_back_end_fails(run, tiny_folder, monkeypatch, factor, compute_type, expected):
+    encode = cpu.CpuBackend.encode_tokens
+    monkeypatch.setattr(cpu.CpuBackend, "encode_tokens", lambda *a: factor * encode(*a))
+    status, output = run(tiny_folder, "--backend", "cpu", "--compute-type", compute_type)
+    assert (status, "FAILED" in output) == (expected, bool(expected))
+
+
+def test_a_missing_back_end_is_explained_once(run, tiny_folder, monkeypatch):
+    def refuse(*_):
+        raise BackendError("it was not built")
+
+    monkeypatch.setattr(cpu, "CpuBackend", refuse)
+    status, output = run(tiny_folder)
+    assert (status, output.count("it was not built")) == (0, 1)
+    assert {backend for backend, _ in table(output)} == {"torch"}
+    status, output = run(tiny_folder, "--backend", "cpu")
+    assert (status, output.count("it was not built")) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "message"),
+    [
+        (b" \n", [], "holds no tokens"),
+        (b"fine\ncaf\xe9\n", [], "line 2"),
+        (b"a", ["--seconds", "nan"], "--seconds"),
+        (b"a", ["--device", "abacus"], "abacus"),
+        (b"a", ["--backend", "torch", "--compute-type", "int8"], "no back end has"),
+    ],
+)
+def test_bad_input_is_refused_before_the_model_is_read(run, tmp_path, content, flags, message):
+    (tmp_path / "a.txt").write_bytes(content)
+    status, output = run(tmp_path / "no model", tmp_path / "a.txt", *flags)
+    assert status == 1
+    assert message in output
+
+
+def test_a_gpu_comes_first_where_there_is_one(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert settings(None, None, "float32") == [
+        Setting(backend, device, "float32")
+        for backend, device in [
+            ("gpu", "cuda"),
+            ("cpu", "cpu"),
+            ("torch", "cuda"),
+            ("torch", "cpu"),
+        ]
+    ]
+
+
+def test_every_timed_call_is_cold(tiny_model, monkeypatch):
+    encoder, known = Encoder(tiny_model), []
+    embed = encoder.embed
+    monkeypatch.setattr(
+        encoder, "embed", lambda text: known.append(len(encoder._engine.cache)) or embed(text)
+    )
+    text = [["a", "b", "c"]] * 100
+    speed.latency(encoder, text, seconds=0)
+    assert speed.throughput(encoder, text, seconds=1e6)[1] == 300
+    assert known == [0] * 5
+
+
+class TestPublishedFigures:
+    """The released weights are not at hand, so a tiny model stands in for the original."""
+
+    @pytest.fixture(autouse=True)
+    def tiny_is_the_originals_shape(self, monkeypatch):
+        monkeypatch.setattr(check, "RELEASED_SIZES", {"original": TINY})
+
+    def test_the_originals_weights_match(self, run, tiny_model, tiny_folder, monkeypatch):
+        breakfast, currency = "I ate a carrot for breakfast", "1 mxn to usd"
+        first = reference_vectors(tiny_model, [breakfast.split(), currency.split()])
+        second = reference_vectors(tiny_model, [currency.split()], warm_up=[currency.split()])
+        values = [*first[0][2, 0, :3], first[1].mean(0).sum(), second[0].mean(0).sum()]
+        assert abs(values[-1] - values[-2]) > 10 * published.FIGURES[-1].tolerance
+        figures = [f._replace(value=v) for f, v in zip(published.FIGURES, values, strict=True)]
+        monkeypatch.setattr(published, "FIGURES", figures)
+        status, output = run(tiny_folder, *ONE_ROW)
+        assert (status, output.splitlines()[-1]) == (0, "They match.")
+
+    def test_other_weights_of_that_shape_are_no_failure(self, run, tiny_folder):
+        status, output = run(tiny_folder, *ONE_ROW)
+        assert status == 0
+        assert "other weights" in output
+
+    def test_other_weights_under_its_name_fail(self, run, tiny_folder, tmp_path):
+        shutil.copy(tiny_folder / "options.json", tmp_path)
+        weights = tmp_path / "elmo_2x4096_512_2048cnn_2xhighway_weights.hdf5"
+        shutil.copy(tiny_folder / "weights.hdf5", weights)
+        for source in (weights, tmp_path):
+            status, output = run(source, *ONE_ROW)
+            assert status == 1
+            assert "-3.263432" in output
