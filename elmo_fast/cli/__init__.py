@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from elmo_fast import __version__
+from elmo_fast._version import __version__
 from elmo_fast.errors import BackendError
 
 _COMMANDS = {

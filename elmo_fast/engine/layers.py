@@ -1,7 +1,7 @@
 """Which layers a caller wants, and how they are reduced."""
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -29,7 +29,7 @@ class LayerSelection:
             if layers not in named:
                 raise ValueError(f"layers is {layers!r}; expected {_CHOICES}")
             return named[layers]
-        if not hasattr(layers, "__iter__"):
+        if not isinstance(layers, Iterable):
             return cls(((_layer_index(layers, num_layers),),), keep_axis=False)
         groups = tuple((_layer_index(layer, num_layers),) for layer in layers)
         if not groups:
