@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
-import elmo_fast
+from elmo_fast._version import __version__
 from elmo_fast.corpus.corpus import Corpus, Entry, Tally
 from elmo_fast.corpus.draft import Draft
 from elmo_fast.corpus.embedding import Embedding
@@ -111,7 +111,7 @@ class Job:
 
     def _describe(self, embedding: Embedding, tally: Tally | None) -> dict[str, Any]:
         description = {
-            "release": elmo_fast.__version__,
+            "release": __version__,
             "model": embedding.model,
             "input": {
                 "name": os.path.basename(self.corpus.source),
