@@ -19,6 +19,7 @@ from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 
 NAMES = (*downloads.RELEASED, "demo")
+SOURCES = "a folder, a weights file, an archive, a URL, hf://owner/repo, or " + ", ".join(NAMES)
 
 _DEMO_FOLDER = Path(__file__).parent.parent / "demo"
 

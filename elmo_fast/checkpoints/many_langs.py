@@ -1,6 +1,7 @@
 """ELMoForManyLangs's folder: two state dicts, two dictionaries and a `config.json`."""
 
 import codecs
+import io
 import os
 import warnings
 from collections.abc import Mapping, Sequence
@@ -173,7 +174,7 @@ def _read_dictionary(path: Path, rows: int, required: Sequence[str]) -> dict[str
         raise ModelError(f"{path}: not UTF-8 text ({error})") from error
 
     entries = []
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not line.strip():
             continue
         token, _, row = line.rstrip().rpartition("\t")

@@ -6,17 +6,13 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from elmo_fast.checkpoints import NAMES, bilm_tf, folders, load_files, load_model, native
+from elmo_fast.checkpoints import SOURCES, bilm_tf, folders, load_files, load_model, native
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model",
-        help=f"a folder, a weights file, an archive, a URL, hf://owner/repo, or one of: "
-        f"{', '.join(NAMES)}",
-    )
+    parser.add_argument("model", help=SOURCES)
     parser.add_argument(
         "output", type=Path, help=f"a folder, or a file that ends in {native.SUFFIX}"
     )

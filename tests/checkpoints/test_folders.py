@@ -103,3 +103,8 @@ def test_what_is_not_a_model(folder, tmp_path):
         load_model(folder / "options.json")
     with pytest.raises(TypeError, match="expected a name, a path or a URL"):
         load_model(None)
+
+
+def test_demo_needs_no_download(cache):
+    assert load_model("demo").config.lstm_layers == 2
+    assert not cache.exists()

@@ -82,10 +82,12 @@ def test_weights_saved_again_by_a_recent_torch(folder, model):
     assert_same_model(load_model(folder / "encoder.pkl"), model)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_dictionaries_saved_on_windows(folder, model, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "newline"), [("utf-8", "\r"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+)
+def test_dictionaries_saved_by_an_editor(folder, model, encoding, newline):
     for path in folder.glob("*.dic"):
-        path.write_text(path.read_text("utf-8") + "\n", encoding, newline="\r\n")
+        path.write_text(path.read_text("utf-8") + "\n", encoding, newline=newline)
     assert_same_model(load_model(folder), model)
 
 
