@@ -126,8 +126,7 @@ def test_the_check_on_a_gpu_reaches_the_wide_tilings(model, monkeypatch, most_ro
     def check():
         backend = gpu_backend(model)
         reference = ReferenceBackend(model.config, model.weights, torch.device("cpu"), "float32")
-        vectors = reference.encode_tokens(model.vocabulary.ids(list("abcd")))
-        self_check.check_lstm(backend, reference, vectors, self_check.every_tiling(backend))
+        self_check.check_lstm(backend, reference, self_check.every_tiling(backend))
 
     if most_rows is None:
         check()

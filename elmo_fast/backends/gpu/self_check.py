@@ -39,13 +39,13 @@ def self_check(backend: "GpuBackend", weights: Weights) -> None:
 
     on_gpu = backend.device.type == "cuda"  # wide steps would take the interpreter minutes
     thin, backend.persistent = backend.persistent, None
-    check_lstm(backend, reference, vectors, every_tiling(backend) if on_gpu else [2, 1])
+    check_lstm(backend, reference, every_tiling(backend) if on_gpu else [2, 1])
     if thin is None:
         return
     backend.persistent = thin
     try:
         steps = [thin.rows + 1, thin.rows] + [min(thin.rows, _SENTENCES)] * _THIN_STEPS
-        check_lstm(backend, reference, vectors, steps)
+        check_lstm(backend, reference, steps)
     except BackendError as error:
         backend.persistent = None
         warnings.warn(f"elmo_fast runs without its persistent LSTM: {error}", stacklevel=2)
@@ -57,9 +57,11 @@ def every_tiling(backend: "GpuBackend") -> list[int]:
     return wide[::-1] + [_SENTENCES] * _THIN_STEPS
 
 
-def check_lstm(backend: Backend, reference: Backend, vectors: Tensor, step_rows: list[int]) -> None:
+def check_lstm(backend: Backend, reference: Backend, step_rows: list[int]) -> None:
     config = backend.config
     random = np.random.default_rng(0)
+    # Not the made-up tokens' vectors: those can be so large that rounding alone fails the check.
+    vectors = torch.from_numpy(random.uniform(-1, 1, (_TOKENS, config.projection_dim))).float()
     tokens = random.integers(len(vectors), size=(2, len(step_rows) * _SENTENCES), dtype=np.int32)
     shape = config.lstm_layers, 2, _SENTENCES
     hidden, cell = (
