@@ -28,7 +28,7 @@ def fetch(address: str) -> Path:
     try:
         return cached(entry, partial(_download, repo, revision, path))
     except ImportError as error:
-        raise OSError(f"{address} needs huggingface_hub: pip install 'elmo-fast[hub]'") from error
+        raise OSError(f"{address} needs the Hub's client: pip install huggingface_hub") from error
     except Exception as error:  # the types depend on the version of its HTTP library
         raise OSError(
             f"could not download {address} ({error}).\nTo do it by hand, save it as {entry}\n"

@@ -98,7 +98,7 @@ def test_following_the_error_by_hand_works_without_the_library(hub, folder, mode
     with pytest.raises(OSError, match="could not download") as failure:
         load_model("hf://owner/elmo")
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(OSError, match=r"pip install 'elmo-fast\[hub\]'"):
+    with pytest.raises(OSError, match="pip install huggingface_hub"):
         load_model("hf://owner/elmo")
     shutil.copytree(folder, re.search("save it as (.+)", str(failure.value))[1])
     assert_same_model(load_model("hf://owner/elmo"), model)
