@@ -25,7 +25,7 @@ enum Precision { kFloat32, kBfloat16, kInt8, kPrecisions };
 
 // outputs[r] = rows[r] x (one block of one panel) + addend
 struct Tile {
-  const char* const* rows;  // as `pack_row` writes them
+  const char* const* rows;  // as `pack_block` writes them
   ptrdiff_t row_offset;     // of this block, in bytes
   float* const* outputs;    // a panel's width each
   const char* weights;
@@ -42,7 +42,7 @@ struct Product {
   int block_bytes;    // of a packed row
   int weight_offset;  // added to each int8 weight
   bool reads_floats;  // packing a row only copies it, and pads it with zeros to a whole word
-  void (*pack_row)(const float* values, int count, char* packed);
+  void (*pack_block)(const float* values, int count, char* packed);
   void (*multiply)(const Tile& tile, int rows);
   int64_t (*exercise)(int64_t rounds);  // multiplies in registers; returns the operations done
 };

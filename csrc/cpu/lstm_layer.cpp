@@ -6,6 +6,8 @@ namespace elmo_fast::cpu {
 namespace {
 
 constexpr int kLineFloats = kCacheLine / sizeof(float);
+constexpr int kTasksPerThread = 8;
+constexpr int kLeastRowsInCut = 4 * kMaxTileRows;
 
 // An odd number of cache lines, so that a column spreads over the cache's sets.
 ptrdiff_t spread_stride(int floats) { return round_up(floats, kLineFloats) | kLineFloats; }
@@ -33,7 +35,8 @@ LstmLayer::LstmLayer(const LstmWeights& shape, const LstmSettings& settings, int
       cells_(arena.take<float>(panels_ * slots_ * lanes_)),
       gated_(arena.take<float>(group_rows_ * gated_stride_)),
       partials_(arena.take<float>(shape.projection->blocks() * part_stride_)),
-      table_(arena.take<float>(ptrdiff_t{table_rows} * panels_ * kPanelVectors * lanes_)) {
+      table_(arena.take<float>(ptrdiff_t{table_rows} * panels_ * kPanelVectors * lanes_)),
+      panels_done_(shape.projection->blocks()) {
   for (int row = 0; row < kGroupRows; ++row) input_rows_[row] = packed_inputs_[row];
   const bool as_is = shape.projection->product().reads_floats;
   for (int row = 0; row < group_rows_; ++row) {
@@ -48,8 +51,7 @@ void LstmLayer::run(const LayerCall& call) {
   bool backwards = false;
   for (const Group& group : call.schedule.groups) {
     update_cells(call, group, backwards);
-    project(call, group, backwards);
-    finish(call, group);
+    finish(call, group, project(call, group, backwards));
     if (call.last_hidden) save_state(call, group);
     backwards = !backwards;
     team_.allow_interrupt();
@@ -97,6 +99,8 @@ void LstmLayer::update_cells(const LayerCall& call, const Group& group, bool bac
   }
   team_.for_each(panels_, backwards, [&](int panel) {
     update_panel(call, group, panel, backwards ? panel - 1 : panel + 1);
+    if (!call.weights.projection->product().reads_floats)
+      pack_if_complete(panel, group.nodes.size());
   });
 }
 
@@ -153,40 +157,56 @@ void LstmLayer::update_panel(const LayerCall& call, const Group& group, int pane
   }
 }
 
-void LstmLayer::project(const LayerCall& call, const Group& group, bool backwards) {
-  const Matrix& projection = *call.weights.projection;
-  const int rows = group.nodes.size(), panels = projection.panels();
-  if (!projection.product().reads_floats) {
-    team_.for_each_row(rows, [&](int i) { packed_gated_.pack(i, gated_ + i * gated_stride_); });
-  }
-  // A small projection has too few blocks to keep every thread busy, so its rows are cut too.
-  const int pieces = projection.blocks() * panels;
-  const int cuts = std::clamp(8 * team_.threads() / pieces, 1, divide_up(rows, 4 * kMaxTileRows));
-  const int cut_rows = round_up(divide_up(rows, cuts), kMaxTileRows);
-  team_.for_each(pieces * cuts, backwards, [&](int task) {
-    const int piece = task / cuts, next = backwards ? piece - 1 : piece + 1;
-    const int block = piece / panels, panel = piece % panels;
-    const int first = task % cuts * cut_rows, count = std::min(cut_rows, rows - first);
-    if (count <= 0) return;
-    float* targets[kGroupRows];
-    for (int i = 0; i < count; ++i) {
-      targets[i] = partials_ + block * part_stride_ + (first + i) * partial_stride_ +
-                   panel * projection.panel_width();
-    }
-    const Span ahead = next < pieces ? projection.weights(next % panels, next / panels) : Span{};
-    projection.multiply_block(panel, block, gated_rows_ + first, targets, count, ahead);
-  });
+// Left to a loop of its own, the packing would pull the cells from one core's cache to another's.
+void LstmLayer::pack_if_complete(int panel, int rows) {
+  const int block_panels = kBlockDepth / lanes_, block = panel / block_panels;
+  std::atomic<int>& done = panels_done_[block].count;
+  if (++done < std::min(block_panels, panels_ - block * block_panels)) return;
+  done.store(0, std::memory_order_relaxed);
+  for (int i = 0; i < rows; ++i) packed_gated_.pack_block(i, block, gated_ + i * gated_stride_);
 }
 
-void LstmLayer::finish(const LayerCall& call, const Group& group) {
+int LstmLayer::project(const LayerCall& call, const Group& group, bool backwards) {
+  const Matrix& projection = *call.weights.projection;
+  const int rows = group.nodes.size(), panels = projection.panels();
+  const auto point_at = [&](float** targets, int part, int panel, int first, int count) {
+    float* column = partials_ + part * part_stride_ + panel * projection.panel_width();
+    for (int i = 0; i < count; ++i) targets[i] = column + (first + i) * partial_stride_;
+  };
+
+  const int cuts = team_.threads() * divide_up(kTasksPerThread, panels);
+  if (rows >= cuts * kLeastRowsInCut) {
+    team_.for_each(cuts * panels, false, [&](int task) {
+      const int cut = task / panels, panel = task % panels;
+      const int first = rows * cut / cuts, count = rows * (cut + 1) / cuts - first;
+      float* targets[kGroupRows];
+      point_at(targets, 0, panel, first, count);
+      projection.multiply(panel, gated_rows_ + first, targets, count,
+                          projection.weights((panel + 1) % panels));
+    });
+    return 1;
+  }
+
+  const int pieces = projection.blocks() * panels;
+  team_.for_each(pieces, backwards, [&](int piece) {
+    const int block = piece / panels, panel = piece % panels, next = piece + (backwards ? -1 : 1);
+    float* targets[kGroupRows];
+    point_at(targets, block, panel, 0, rows);
+    projection.multiply_block(
+        panel, block, gated_rows_, targets, rows,
+        next < pieces ? projection.weights(next % panels, next / panels) : Span{});
+  });
+  return projection.blocks();
+}
+
+void LstmLayer::finish(const LayerCall& call, const Group& group, int parts) {
   team_.for_each_row(group.nodes.size(), [&](int i) {
     const Node& node = call.schedule.nodes[group.nodes.begin + i];
     const ptrdiff_t at = ptrdiff_t{node.position} * width_;
     float* hidden = hidden_ + ptrdiff_t{node.to} * width_;
-    kernels_.finish_projection(partials_ + i * partial_stride_, call.weights.projection->blocks(),
-                               part_stride_, width_, settings_.projection_clip,
-                               call.residual ? call.inputs + at : nullptr, hidden,
-                               call.outputs + at);
+    kernels_.finish_projection(
+        partials_ + i * partial_stride_, parts, part_stride_, width_, settings_.projection_clip,
+        call.residual ? call.inputs + at : nullptr, hidden, call.outputs + at);
     packed_hidden_.pack(node.to, hidden);
   });
 }

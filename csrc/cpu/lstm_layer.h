@@ -1,10 +1,12 @@
 // Takes one LSTM through a schedule. lstm.h has the equations.
 //
 // A group of nodes is two parallel loops over weights. In the first, a task is one panel: the four
-// gates of a vector of cells, and their update. In the second, it is one block of one panel of the
-// projection, so that a single row still gives many threads work. The blocks are then added up in
-// their order.
+// gates of a vector of cells, and their update. The second is the projection. With many rows, each
+// thread takes its own. With few, a task is one block of one panel, so that even a single row gives
+// many threads work. The blocks are added up in the same order either way.
 #pragma once
+
+#include <atomic>
 
 #include "lstm.h"
 #include "schedule.h"
@@ -36,8 +38,9 @@ class LstmLayer {
   void load_state(const LayerCall& call);
   void update_cells(const LayerCall& call, const Group& group, bool backwards);
   void update_panel(const LayerCall& call, const Group& group, int panel, int next_panel) const;
-  void project(const LayerCall& call, const Group& group, bool backwards);
-  void finish(const LayerCall& call, const Group& group);
+  void pack_if_complete(int panel, int rows);
+  int project(const LayerCall& call, const Group& group, bool backwards);  // returns its parts
+  void finish(const LayerCall& call, const Group& group, int parts);
   void save_state(const LayerCall& call, const Group& group);
 
   float* cells_of(int panel, int slot) const { return cells_ + (panel * slots_ + slot) * lanes_; }
@@ -54,6 +57,11 @@ class LstmLayer {
   float* const gated_;     // (group rows, C): sigmoid(o) tanh(c)
   float* const partials_;  // (blocks, group rows, P)
   float* const table_;     // (panels, table rows, panel width)
+
+  struct alignas(128) Counter {
+    std::atomic<int> count{0};
+  };
+  std::vector<Counter> panels_done_;  // of each block of cells, in this group
 
   const char* input_rows_[kGroupRows];
   const char* parent_rows_[kGroupRows];

@@ -184,7 +184,8 @@ void Matrix::multiply_block(int panel, int block, const char* const* rows, float
             accumulate,
             next.start,
             0};
-  if (tiles) tile.prefetch_step = std::min<int>(4 * panel_width(), next.bytes / (tiles * tile.words));
+  if (tiles)
+    tile.prefetch_step = std::min<int>(4 * panel_width(), next.bytes / (tiles * tile.words));
   if (!next.start) tile.prefetch = tile.weights;
   // Tiles of even height: a last one of a single row would run at a fraction of the speed.
   for (; tiles; --tiles) {
@@ -198,9 +199,19 @@ void Matrix::multiply_block(int panel, int block, const char* const* rows, float
 }
 
 PackedRows::PackedRows(const Matrix& matrix, int rows, Arena& arena)
-    : pack_row_(matrix.product().pack_row),
+    : product_(matrix.product()),
       width_(matrix.inputs()),
       stride_(matrix.packed_row_bytes()),
       data_(arena.take<char>(rows * stride_)) {}
+
+void PackedRows::pack(int row, const float* values) const {
+  for (int block = 0; block * kBlockDepth < width_; ++block) pack_block(row, block, values);
+}
+
+void PackedRows::pack_block(int row, int block, const float* values) const {
+  const int first = block * kBlockDepth;
+  product_.pack_block(values + first, std::min(kBlockDepth, width_ - first),
+                      data_ + row * stride_ + block * product_.block_bytes);
+}
 
 }  // namespace elmo_fast::cpu

@@ -85,13 +85,14 @@ class PackedRows {
  public:
   PackedRows(const Matrix& matrix, int rows, Arena& arena);
 
-  void pack(int row, const float* values) const {
-    pack_row_(values, width_, data_ + row * stride_);
-  }
+  // Both take the whole row's values.
+  void pack(int row, const float* values) const;
+  void pack_block(int row, int block, const float* values) const;
+
   const char* operator[](int row) const { return data_ + row * stride_; }
 
  private:
-  void (*pack_row_)(const float*, int, char*);
+  const Product& product_;
   int width_;
   ptrdiff_t stride_;
   char* data_;

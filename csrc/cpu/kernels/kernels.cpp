@@ -11,8 +11,8 @@ namespace elmo_fast::cpu::ELMO_FAST_ISA {
 
 template <typename Dot>
 constexpr Product kProduct = {
-    Dot::kRows,    kBlockBytes<Dot>, Dot::kWeightOffset, Dot::kParts == Dot::kDepth,
-    pack_row<Dot>, multiply<Dot>,    exercise<Dot>};
+    Dot::kRows,      kBlockBytes<Dot>, Dot::kWeightOffset, Dot::kParts == Dot::kDepth,
+    Dot::pack_block, multiply<Dot>,    exercise<Dot>};
 
 extern const Kernels kKernels;
 const Kernels kKernels = {

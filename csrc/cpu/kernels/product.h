@@ -11,14 +11,6 @@ namespace elmo_fast::cpu::ELMO_FAST_ISA {
 template <typename Dot>
 constexpr int kBlockBytes = Dot::kHeader + kBlockDepth / Dot::kDepth * Dot::kParts * 4;
 
-template <typename Dot>
-void pack_row(const float* values, int count, char* packed) {
-  for (int first = 0; first < count; first += kBlockDepth, packed += kBlockBytes<Dot>) {
-    const int left = count - first;
-    Dot::pack_block(values + first, left < kBlockDepth ? left : kBlockDepth, packed);
-  }
-}
-
 template <typename Dot, int kRows>
 __attribute__((noinline)) void multiply_tile(const Tile& tile) {
   const char* rows[kRows];
