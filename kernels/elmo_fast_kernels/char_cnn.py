@@ -18,7 +18,8 @@ import triton.language as tl
 from elmo_fast_kernels.tiles import Tile, tanh
 
 # A depth of 128 holds the released models' widest filter, 7 x 16, so its weights are loaded once.
-_TILES = {torch.float16: Tile(64, 64, 128, 4, 2), torch.float32: Tile(32, 64, 16, 4, 2)}
+_TILES = {torch.float16: Tile(64, 64, 128, 4, 2), torch.float32: Tile(32, 32, 16, 4, 2)}
+_LOOPED_DEPTH = 64  # where a window takes several turns, a deeper tile would spill
 _PIECE = 16  # embeddings are gathered in pieces of so many numbers
 
 
@@ -112,6 +113,8 @@ def char_cnn(ids: torch.Tensor, filters: Filters, activation: str, y: torch.Tens
     count, length = ids.shape
     channels, window = filters.weight.shape
     tile = _TILES[y.dtype]
+    if window > tile.depth:
+        tile = tile._replace(depth=min(tile.depth, _LOOPED_DEPTH))
     programs = triton.cdiv(count, tile.rows) * triton.cdiv(channels, tile.columns)
     _char_cnn[(programs,)](
         ids,
