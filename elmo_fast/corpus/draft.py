@@ -1,12 +1,12 @@
 """`OUTPUT.partial`: the folder that holds an output until it is whole.
 
 `vectors` becomes the output, and `notes` gathers what describes it. `checkpoint` is replaced in
-one step. It holds the job's own state, and the snapshots that put those two files back.
+one step. It holds a line of JSON with the job's own state and the snapshots that put those two
+files back, and then the snapshots' pages.
 """
 
 import json
 import os
-from base64 import b64decode, b64encode
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +14,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from elmo_fast.corpus.staged_file import Snapshot, StagedFile
+from elmo_fast.corpus.staged_file import PAGE_BYTES, Snapshot, StagedFile
 
 _VERSION = 1
 _FILES = ("vectors", "notes")
@@ -62,20 +62,23 @@ class Draft:
 
     def load(self) -> None:
         try:
-            saved = json.loads((self.folder / _CHECKPOINT).read_bytes())
-            if saved["version"] != _VERSION:
-                raise ValueError("it was written by another release")
-            self.state, self.is_complete = saved["state"], saved["complete"]
-            self._snapshots = [
-                Snapshot(size, {int(offset): b64decode(page) for offset, page in pages.items()})
-                for size, pages in saved["snapshots"]
-            ]
+            with (self.folder / _CHECKPOINT).open("rb") as file:
+                saved = json.loads(file.readline())
+                if saved["version"] != _VERSION:
+                    raise ValueError("it was written by another release")
+                self._snapshots = [
+                    Snapshot(size, {offset: file.read(PAGE_BYTES) for offset in offsets})
+                    for size, offsets in saved["snapshots"]
+                ]
+            self.is_complete = saved["complete"]
             for name, snapshot in zip(_FILES, self._snapshots, strict=True):
                 path = self.folder / name
                 if self.is_complete and not path.exists():
                     continue  # it has been moved into place
-                if path.stat().st_size < snapshot.size:
-                    raise ValueError(f"its file {name} has been cut short")
+                whole_pages = all(len(page) == PAGE_BYTES for page in snapshot.pages.values())
+                if path.stat().st_size < snapshot.size or not whole_pages:
+                    raise ValueError("one of its files has been cut short")
+            self.state = saved["state"]
         except (ValueError, KeyError, TypeError, FileNotFoundError) as error:
             raise ValueError(
                 f"{self.folder} cannot be resumed ({error}); delete it to start again"
@@ -93,20 +96,20 @@ class Draft:
             "version": _VERSION,
             "complete": complete,
             "state": state,
-            "snapshots": [
-                (size, {offset: b64encode(page).decode() for offset, page in pages.items()})
-                for size, pages in snapshots
-            ],
+            "snapshots": [(size, list(pages)) for size, pages in snapshots],
         }
         with (self.folder / _NEXT_CHECKPOINT).open("wb") as file:
-            file.write(json.dumps(saved).encode())
+            file.write(f"{json.dumps(saved)}\n".encode())
+            for snapshot in snapshots:
+                file.writelines(snapshot.pages.values())
             file.flush()
             os.fsync(file.fileno())
         os.replace(self.folder / _NEXT_CHECKPOINT, self.folder / _CHECKPOINT)
         _sync_folder(self.folder)
-        self.state, self.is_complete, self._snapshots = state, complete, snapshots
+        self.state, self.is_complete = state, complete
         for staged, snapshot in zip(self._files, snapshots, strict=True):
             staged.settle(snapshot)
+        self._snapshots = [Snapshot(size, {}) for size, _ in snapshots]
 
     def publish(self) -> None:
         """Move a complete draft into place. This can be done again after any interruption."""

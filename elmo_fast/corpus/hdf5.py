@@ -29,6 +29,8 @@ _MAX_INDEX_BYTES = 2**31 - 2  # numpy reads no longer string
 _METADATA_CACHE_BYTES = 512 << 10
 _COPY_BYTES = 1 << 20
 _TEXT = h5py.string_dtype()
+_TEXT_KINDS = h5t.py_create(_TEXT, logical=True), h5t.py_create(_TEXT)  # on disk, and in memory
+_SCALAR = h5s.create(h5s.SCALAR)
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 
 
@@ -103,11 +105,10 @@ class Hdf5Writer:
 
 def _label(dataset: Any, name: str, value: str | int) -> None:
     if isinstance(value, str):
-        stored = np.array(_UNSTORABLE.sub("\ufffd", value), _TEXT)
+        stored, kinds = np.array(_UNSTORABLE.sub("\ufffd", value), _TEXT), _TEXT_KINDS
     else:
-        stored = np.array(value, np.int64)
-    kind = h5t.py_create(stored.dtype, logical=True)
-    h5a.create(dataset, name.encode(), kind, h5s.create(h5s.SCALAR)).write(stored)
+        stored, kinds = np.array(value, np.int64), (h5t.STD_I64LE, h5t.NATIVE_INT64)
+    h5a.create(dataset, name.encode(), kinds[0], _SCALAR).write(stored, kinds[1])
 
 
 def write_hdf5(

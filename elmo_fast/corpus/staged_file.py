@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-_PAGE = 512
+PAGE_BYTES = 512
 _BULK_BYTES = 1 << 20  # only vectors and text come in such pieces, and nothing reads them back
 
 
@@ -37,7 +37,7 @@ class StagedFile(io.RawIOBase):
 
     @property
     def held_bytes(self) -> int:
-        return len(self._pages) * _PAGE
+        return len(self._pages) * PAGE_BYTES
 
     def check(self) -> None:
         if self._failure is not None:
@@ -55,7 +55,9 @@ class StagedFile(io.RawIOBase):
             self._write_disk(offset, memoryview(page))
         os.ftruncate(self._disk.fileno(), snapshot.size)
         self._size = snapshot.size
-        self._frozen = -(-snapshot.size // _PAGE) * _PAGE  # nothing before this is written over
+        self._frozen = (
+            -(-snapshot.size // PAGE_BYTES) * PAGE_BYTES
+        )  # nothing before this is written over
         self._pages: dict[int, bytearray] = {}
 
     def sync(self) -> None:
@@ -71,7 +73,7 @@ class StagedFile(io.RawIOBase):
         if self._failure is None or held < _BULK_BYTES:
             for offset, in_page, in_data in _pieces(start, held):
                 if offset not in self._pages:
-                    page = bytearray(_PAGE)
+                    page = bytearray(PAGE_BYTES)
                     self._read_disk(offset, memoryview(page))
                     self._pages[offset] = page
                 self._pages[offset][in_page] = data[in_data]
@@ -122,6 +124,6 @@ class StagedFile(io.RawIOBase):
 def _pieces(start: int, length: int) -> Iterator[tuple[int, slice, slice]]:
     """For each page that a range meets: its offset, their overlap in it, and that in the range."""
     if length > 0:
-        for offset in range(start - start % _PAGE, start + length, _PAGE):
-            low, high = max(offset, start), min(offset + _PAGE, start + length)
+        for offset in range(start - start % PAGE_BYTES, start + length, PAGE_BYTES):
+            low, high = max(offset, start), min(offset + PAGE_BYTES, start + length)
             yield offset, slice(low - offset, high - offset), slice(low - start, high - start)

@@ -48,9 +48,11 @@ def read_table(
         return
     if header:
         layout, place = _find_header(source, layouts, column)
+        if layout.line > layouts[0].line:
+            warnings.warn(f"all above the header, line {layout.line}, is skipped", stacklevel=1)
     else:
         layout = _likeliest([layout for layout in layouts if layout.line == layouts[0].line])
-        place = _numbered(source, layout, column or "1")
+        place = _numbered(source, layout, column)
     id_place = None
     if id_column is not None:
         id_place = _named(source, layout, [id_column]) if header else None
@@ -87,35 +89,32 @@ def _layouts(
 
 
 def _likeliest(layouts: list[_Layout]) -> _Layout:
-    """The first whose rows agree. Any text agrees as one column, and a title fills only one."""
+    """The first whose rows agree. Any text agrees as one column, and a title fills one cell."""
 
-    def rank(layout: _Layout) -> tuple[bool, bool, float]:
-        several = sum(map(bool, layout.names)) > 1 and layout.agreement > 0.5
-        return several, layout.agreement > 0.5, layout.agreement
+    def rank(layout: _Layout) -> tuple[bool, bool, int, float]:
+        agrees = layout.agreement > 0.5
+        return agrees and any(layout.names[1:]), agrees, -layout.line, layout.agreement
 
     return max(layouts, key=rank)
 
 
 def _find_header(source: Source, layouts: list[_Layout], column: str | None) -> tuple[_Layout, int]:
     wanted = USUAL_COLUMNS if column is None else [column]
+    likeliest = _likeliest(layouts)
     if column is None or not column.isdecimal():
         for layout in layouts:
+            if column is None and len(likeliest.cells) > 1 and layout.line > likeliest.line:
+                break  # a cell that says "text" down here is data
             place = _named(source, layout, wanted)
             if place is not None and not _is_title(layout, layouts, wanted):
                 return layout, place
-    layout = _likeliest(layouts)
-    if len(layout.cells) == 1:
-        layout = layouts[0] if len(layouts[0].cells) == 1 else layout
-    if column is None and len(layout.cells) > 1:
-        problem = f"choose a column with --column, from {layout.names!r:.200}"
-        raise InputError(source, layout.line, problem)
-    place = _numbered(source, layout, column or "1")
+    place = _numbered(source, likeliest, column)
     warnings.warn(
-        f"line {layout.line}, {layout.names!r:.80}, is taken as the header; "
+        f"line {likeliest.line}, {likeliest.names!r:.80}, is taken as the header; "
         "if the file has none, add --no-header",
         stacklevel=1,
     )
-    return layout, place
+    return likeliest, place
 
 
 def _is_title(layout: _Layout, layouts: list[_Layout], wanted: Sequence[str]) -> bool:
@@ -142,7 +141,12 @@ def _named(source: Source, layout: _Layout, wanted: Sequence[str]) -> int | None
     return None
 
 
-def _numbered(source: Source, layout: _Layout, column: str) -> int:
+def _numbered(source: Source, layout: _Layout, column: str | None) -> int:
+    if column is None:
+        if len(layout.cells) == 1:
+            return 0
+        problem = f"choose a column with --column, from {layout.names!r:.200}"
+        raise InputError(source, layout.line, problem)
     if not (column.isdecimal() and 1 <= int(column) <= len(layout.cells)):
         problem = f"there is no column {column!r} among {layout.names!r:.200} (numbered from 1)"
         raise InputError(source, layout.line, problem)

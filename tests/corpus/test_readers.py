@@ -92,6 +92,7 @@ def test_json_lines(read, texts, save, escaped):
     assert [(r.id, r.content) for r in records] == [(str(n), t) for n, t in enumerate(texts)]
 
 
+@pytest.mark.filterwarnings("ignore:all above the header")
 @given(
     st.lists(st.text('ab東",;|\t\n ', max_size=12), min_size=1, max_size=6),
     savers(),
@@ -212,6 +213,8 @@ def test_fasta_ids(read, options, expected):
         ("[" * 100_000, {"format": "jsonl"}, "nested too deeply"),
         ("a,b\n1,2\n", {"format": "csv"}, r"--column, from \['a', 'b'\]"),
         ("T\na,b\n1,2\n", {"format": "csv", "column": "c"}, r"no column 'c' among \['a', 'b'\]"),
+        ("kind,b\ntext,x\nimage,y\n", {"format": "csv"}, r"--column, from \['kind', 'b'\]"),
+        ("1,a\n2,b\n", {"format": "csv", "no_header": True}, "choose a column"),
         ("text,text\n1,2\n", {"format": "csv"}, "2 columns are called 'text'"),
         ("id,text\n1,a, b\n", {"format": "csv"}, "line 2: the row has 3 cells"),
         ("id,text\n1,a\n2\n", {"format": "csv"}, "line 3: the row has 1 cells"),
@@ -230,7 +233,8 @@ def test_bad_files_name_the_cause(read, data, options, message):
         (">p\nMKVLAAGIVGLL\n", {}, "looks like fasta"),
         ('{"text": "a"}\n', {}, "looks like jsonl"),
         ("# sent_id = 1\n", {}, "looks like conllu"),
-        ("1,a\n2,b\n", {"format": "csv", "column": "2"}, "add --no-header"),
+        (",b\n0,x\n1,y\n", {"format": "csv", "column": "2"}, "line 1, .* add --no-header"),
+        ("Title\n\na,text\n1,b\n", {"format": "csv"}, "above the header, line 3, is skipped"),
     ],
 )
 def test_a_doubtful_reading_is_said(read, data, options, message):

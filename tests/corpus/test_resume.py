@@ -227,3 +227,15 @@ def test_the_real_command_after_a_size_limit_a_kill_and_ctrl_c(embed, tiny_folde
         assert not Path("out.h5").exists()
     assert "resumed after" in embed("in.txt out.h5 --resume")
     assert contents("out.h5") == contents("whole.h5")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("embed")
+def test_ctrl_c_while_standard_input_is_silent(tiny_folder):
+    command = [sys.executable, "-m", "elmo_fast", "embed", "-", "out.h5", "--model", tiny_folder]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+        while process.poll() is None and not Path("out.h5.partial/notes").exists():
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(timeout=120) == 130
+    assert files.names() == []
