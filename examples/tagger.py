@@ -94,7 +94,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         train_epoch(tagger, optimizer, sentences[:cut])
         print(f"epoch {epoch}: held-out accuracy {accuracy(tagger, sentences[cut:]):.3f}")
 
-    mix = tagger.elmo.scalar_mix_0
+    [mix] = tagger.elmo._scalar_mixes
     for layer, weight in enumerate(torch.cat(list(mix.scalar_parameters)).softmax(0).tolist()):
         print(f"layer {layer}: weight {weight:.3f}")
     print(f"gamma: {mix.gamma.item():.3f}")

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import torch
 
 from elmo_fast.checkpoints import archives, downloads, folders
-from elmo_fast.checkpoints.bilm_tf_options import config_from_options, read_options
+from elmo_fast.checkpoints.bilm_tf_options import config_from_options
 from elmo_fast.checkpoints.files import read_json, read_state_dict, reading_settings, take_tensor
 from elmo_fast.checkpoints.kinds import Kind, kind_of
 from elmo_fast.errors import ModelError
@@ -77,16 +77,17 @@ class Checkpoint:
     @classmethod
     def from_file(cls, path: Path) -> "Checkpoint":
         """With what AllenNLP leaves beside its weights."""
-        folder = path.parent
         options = [
-            read_options(file)
+            config_from_options(file, settings)
             for pattern in _OPTIONS_PATTERNS
-            for file in sorted(folder.glob(pattern))
-            if not file.name.startswith(".") and _has_key(file, "lstm")
+            for file, settings in _settings_beside(path, pattern, "lstm")
         ]
-        config = folder / "config.json"
-        parts = _mappings(read_json(config)["model"]) if _has_key(config, "model") else ()
-        sections = {name: part for name, part in parts if "options_file" in part}
+        sections = {
+            name: part
+            for _, config in _settings_beside(path, "config.json", "model")
+            for name, part in _mappings(config["model"])
+            if "options_file" in part
+        }
         return cls(path, read_state_dict(path), options, sections)
 
     @classmethod
@@ -219,8 +220,8 @@ class Checkpoint:
 
     def _refuse_other_sizes(self, options: object, config: Config, sizes: Config) -> None:
         """Options with fewer layers would fit the first ones, and give wrong vectors silently."""
-        for name in weight_shapes(sizes).keys() - weight_shapes(config).keys():
-            raise ModelError(f"{self.source}: holds {name}, for which {options} has no layer")
+        if unused := weight_shapes(sizes).keys() - weight_shapes(config).keys():
+            raise ModelError(f"{self.source}: holds {min(unused)}, but {options} has no such layer")
 
     def _section(self, place: str) -> Mapping[str, Any]:
         """The part of the config that built this biLM; empty if that is unknown."""
@@ -242,12 +243,17 @@ def _mappings(value: Any, path: str = "") -> Iterator[tuple[str, Mapping[str, An
             yield from _mappings(part, f"{path}{key}.")
 
 
-def _has_key(path: Path, key: str) -> bool:
-    """Files of these names may be anybody's, so one that is not ours is passed over."""
-    try:
-        return key in read_json(path).keys()  # noqa: SIM118
-    except (OSError, ModelError, AttributeError):
-        return False
+def _settings_beside(weights: Path, pattern: str, key: str) -> Iterator[tuple[Path, Any]]:
+    """Files of these names may be anybody's, so only those that have the key count."""
+    for path in sorted(weights.parent.glob(pattern)):
+        if path.is_file() and not path.name.startswith("."):
+            try:
+                settings = read_json(path)
+            except ModelError as error:
+                warnings.warn(f"{error}; going on without its settings", stacklevel=2)
+            else:
+                if isinstance(settings, Mapping) and key in settings:
+                    yield path, settings
 
 
 def _names_released_options(named: object) -> bool:

@@ -82,11 +82,12 @@ class _ElmoBiLm(nn.Module):
         [tokens] = token_lists([tokens])
         characters = ByteVocabulary(self._config.token_width).ids(tokens).characters
         device = self._token_embedder._char_embedding_weights.device
-        with torch.no_grad(), torch.autocast(device.type, enabled=False), torch.device(device):
+        with torch.no_grad(), torch.autocast(device.type, enabled=False):
             table = self._token_embedder._encode(characters)
-            table[:1] = 0
-            self._word_embedding = nn.Embedding.from_pretrained(table, padding_idx=0)
-            self._word_embedding.weight = parameter(table, self._requires_grad)
+        table[:1] = 0
+        embedding = nn.Embedding.from_pretrained(table, padding_idx=0)
+        embedding.weight = parameter(table, self._requires_grad)
+        self._word_embedding = embedding.to(device)
 
     @eager
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:

@@ -96,7 +96,7 @@ def read_characters(inputs: torch.Tensor, config: Config) -> tuple[np.ndarray, n
             f"sentence {row}, position {token}: the character id {ids[row, token, place]} is out "
             f"of range; the model has ids 0 to {config.char_count - 1}"
         )
-    present = ids.any(axis=2)
+    present = ids.max(axis=2) > 0
     if (row := find_gap(present)) is not None:
         raise ValueError(f"sentence {row} has padding before a token; pad at the end only")
     ids = _with_width(ids.astype(np.int32), present, config.token_width)

@@ -80,7 +80,8 @@ class Elmo(nn.Module):
         self._keep_sentence_boundaries = keep_sentence_boundaries
         self._dropout = nn.Dropout(dropout)
         self._mix_names = [f"scalar_mix_{k}" for k in range(num_output_representations)]
-        layers, learned = self._elmo_lstm.num_layers, scalar_mix_parameters is None
+        layers: Any = module.num_layers
+        learned = scalar_mix_parameters is None
         for name in self._mix_names:
             self.add_module(name, ScalarMix(layers, do_layer_norm, scalar_mix_parameters, learned))
 

@@ -1,9 +1,10 @@
 """`ElmoEmbedder`, from AllenNLP 0.9: tokens in, numpy arrays out."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice, tee
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 import torch
@@ -104,7 +105,7 @@ class ElmoEmbedder:
 
     def embed_file(
         self,
-        input_file: IO[Any],
+        input_file: Any,
         output_file_path: str | os.PathLike[str],
         output_format: str = "all",
         batch_size: int = DEFAULT_BATCH_SIZE,
@@ -121,6 +122,8 @@ class ElmoEmbedder:
             )
         if isinstance(input_file, str | bytes | os.PathLike):
             raise TypeError("input_file is a path; pass open(path, encoding='utf-8')")
+        if isinstance(input_file, io.BufferedIOBase | io.RawIOBase):
+            input_file = io.TextIOWrapper(input_file, "utf-8", "surrogateescape")
         lines, to_embed = tee(_stripped_lines(input_file))
         embedded = self.embed_sentences(map(str.split, to_embed), batch_size)
         results = zip(lines, map(_OUTPUT_FORMATS[output_format], embedded), strict=True)
@@ -130,16 +133,18 @@ class ElmoEmbedder:
             forget_sentences=forget_sentences,
             use_sentence_keys=use_sentence_keys,
         )
-        input_file.close()
+        if hasattr(input_file, "close"):
+            input_file.close()
 
 
-def _stripped_lines(file: IO[Any]) -> Iterator[str]:
+def _stripped_lines(file: Iterable[str]) -> Iterator[str]:
     for number, line in enumerate(file, 1):
+        problem = f"line {number} of input_file is not UTF-8; open the file with its own encoding"
+        if "\0" in line:  # UTF-16, read as bytes
+            raise ValueError(problem)
         try:
             # Under the C locale, UTF-8 bytes are read as surrogates, which spelling would drop.
-            data = line if isinstance(line, bytes) else line.encode("utf-8", "surrogateescape")
-            yield data.decode("utf-8").removeprefix("\ufeff").strip()
+            text = line.encode("utf-8", "surrogateescape").decode("utf-8")
         except UnicodeError as error:
-            raise ValueError(
-                f"line {number} of input_file is not UTF-8; open the file with its own encoding"
-            ) from error
+            raise ValueError(problem) from error
+        yield text.removeprefix("\ufeff").strip()

@@ -17,6 +17,8 @@ WeightFile: TypeAlias = str | os.PathLike[str] | Model | None
 
 DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE = downloads.released_urls("original")
 
+_PLAIN_FORWARDS = nn.Linear.forward, nn.Conv1d.forward
+
 
 def read_model(options_file: OptionsFile, weight_file: WeightFile) -> Model:
     """With no `options_file`, `weight_file` is any model that `Encoder` takes."""
@@ -63,5 +65,12 @@ def gather(module: nn.Module, names: Iterable[str], prefix: str = "") -> dict[st
     for name in names:
         if name.startswith(prefix):
             path, _, attribute = name.removeprefix(prefix).rpartition(".")
-            weights[name] = getattr(module.get_submodule(path), attribute)
+            layer = module.get_submodule(path)
+            if attribute == "weight" and type(layer).forward not in _PLAIN_FORWARDS:
+                raise TypeError(
+                    f"{prefix}{path} was replaced by {type(layer).__module__}."
+                    f"{type(layer).__name__}, but ELMo reads this layer's weights and never calls "
+                    "it. To quantise, use compute_type='int8'"
+                )
+            weights[name] = getattr(layer, attribute)
     return weights

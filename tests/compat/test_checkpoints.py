@@ -103,6 +103,14 @@ def test_an_archive_that_names_a_released_model_needs_no_warning(tiny_model, tmp
     check_encoder(Encoder(write_archive(tmp_path, state_of(tiny_model), embedders)), tiny_model)
 
 
+def test_a_damaged_config_is_passed_over_with_a_warning(tiny_model, tmp_path):
+    torch.save(state_of(tiny_model), tmp_path / "weights.th")
+    (tmp_path / "options.json").write_text(json.dumps(OPTIONS), "utf-16")
+    (tmp_path / "config.json").write_text('{"model": {"elmo": {"do_layer_norm": tr')
+    with pytest.warns(UserWarning, match=r"config.json: not a JSON file"):
+        check_encoder(Encoder(tmp_path), tiny_model)
+
+
 def test_several_bilms(tiny_model, tmp_path):
     other = seeded_model(TINY, seed=1)
     second = PREFIX.replace("_elmo._elmo", "_elmo_2._elmo")
@@ -148,7 +156,10 @@ def test_a_damaged_tensor_is_named(name, value, cause, tiny_model):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"lstm_layers": 1}, "has no layer"), ({"cell_dim": 32}, r"shape \(256, 16\).*\(128, 16\)")],
+    [
+        ({"lstm_layers": 1}, "has no such layer"),
+        ({"cell_dim": 32}, r"shape \(256, 16\).*\(128, 16\)"),
+    ],
 )
 def test_another_models_options_are_refused(change, cause, tiny_model):
     with pytest.raises(ModelError, match=cause):

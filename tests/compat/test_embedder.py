@@ -123,6 +123,8 @@ def test_a_failed_run_leaves_the_old_output(new, tmp_path):
     output.write_bytes(b"earlier work")
     with pytest.raises(ValueError, match=r"line 2 .* UTF-8"):
         new().embed_file(io.BytesIO(b"fine\ncaf\xe9\n"), output, batch_size=1)
+    with pytest.raises(ValueError, match=r"line 1 .* UTF-8"):
+        new().embed_file(io.BytesIO("fine".encode("utf-16-le")), output)
     with pytest.raises(ValueError, match="output_format is 'mean'"):
         new().embed_file(text_file("a"), output, "mean")
     with pytest.raises(TypeError, match="pass open"):

@@ -48,7 +48,7 @@ def test_a_pickle_holds_nothing_of_the_back_end(backend, tiny_model):
 
 
 @pytest.mark.parametrize("requires_grad", [False, True])
-@pytest.mark.parametrize("order", permutations(MODES), ids="-".join)
+@pytest.mark.parametrize("order", list(permutations(MODES)), ids="-".join)
 def test_modes_in_any_order(order, requires_grad, backend, tiny_model):
     arguments = {"backend": backend, "stateful": True, "requires_grad": requires_grad}
     plain = make_elmo(tiny_model, **arguments)
@@ -162,6 +162,15 @@ def test_a_hook_on_a_part_takes_effect(tiny_model):
     hook.remove()
     assert elmo.backend == "cpu"
     assert_close(mix(elmo), before, "exact")
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_a_replaced_layer_is_refused_and_not_ignored(requires_grad, tiny_model):
+    elmo = make_elmo(tiny_model, requires_grad=requires_grad)
+    encoder = elmo._elmo_lstm._token_embedder
+    encoder._projection = torch.nn.Sequential(encoder._projection, torch.nn.Tanh())
+    with pytest.raises(TypeError, match=r"_token_embedder._projection was replaced"):
+        mix(elmo)
 
 
 def test_any_module_can_be_the_bilm():
