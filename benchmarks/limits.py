@@ -33,7 +33,7 @@ def flop_per_token(config: Config, text: Text) -> float:
     return 2 * (per_token + (convolutions + per_distinct * len(distinct)) / count_tokens(text))
 
 
-def peak_rate(compute_type: str, threads: int, isa: str | None = None, probes: int = 20) -> float:
+def peak_rate(compute_type: str, threads: int, isa: str | None = None, probes: int = 50) -> float:
     """Operations per second. A low peak would flatter us, so: threads times the best probe."""
     from elmo_fast.backends.cpu.probes import multiply_add_rate
 

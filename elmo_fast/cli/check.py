@@ -70,12 +70,9 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         model = load_model(arguments.model)
 
-    print(
-        f"Error: relative, against the reference in float64, on {count_tokens(error_text)} tokens"
-    )
-    print(
-        f"Speed: cold cache, latency for {LATENCY_TOKENS} tokens, threads: {torch.get_num_threads()}"
-    )
+    tokens, threads = count_tokens(error_text), torch.get_num_threads()
+    print(f"Error: relative, against the reference in float64, on {tokens} tokens")
+    print(f"Speed: cold cache, latency for {LATENCY_TOKENS} tokens, threads: {threads}")
     print("\n" + _ROW.format(*_HEADINGS.split(",")), flush=True)
     ran, failed, reasons = [], False, []
     for setting, result in survey(model, chosen, error_text, speed_text, arguments.seconds):
