@@ -209,8 +209,10 @@ def test_the_interpreter_is_refused_on_a_gpu():
         support.check_device(CUDA)
 
 
-def test_a_missing_or_old_triton_is_named(monkeypatch):
+def test_a_missing_or_old_triton_is_named(model, monkeypatch):
     monkeypatch.setattr("triton.__version__", "3.5.1")
     assert "Triton is 3.5.1" in gpu.describe()[0]
     monkeypatch.setitem(sys.modules, "triton", None)
     assert "pip install triton" in gpu.describe()[0]
+    with pytest.raises(BackendError, match="pip install triton"):
+        gpu_encoder(model)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from elmo_fast.backends import persistent
-from elmo_fast.backends.gpu.support import check_device
+from elmo_fast.backends.gpu.support import check_device, check_triton
 from elmo_fast.errors import BackendError
 from elmo_fast.model.config import RELEASED_SIZES
 
@@ -19,6 +19,7 @@ __all__ = ["GpuBackend", "describe"]
 def __getattr__(name: str) -> Any:
     if name != "GpuBackend":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    check_triton()
     return importlib.import_module(f"{__name__}.backend").GpuBackend
 
 

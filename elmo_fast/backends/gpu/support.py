@@ -15,7 +15,7 @@ _LEAST_TRITON = (3, 6)
 
 def check_device(device: torch.device) -> str:
     """Say what the kernels will run on, or raise `BackendError`."""
-    version, interpreted = _triton()
+    version, interpreted = check_triton()
     if interpreted:
         if device.type != "cpu":
             raise BackendError(
@@ -35,7 +35,8 @@ def check_device(device: torch.device) -> str:
     return f"{device}, {name}, compute capability {major}.{minor}, Triton {version}"
 
 
-def _triton() -> tuple[str, bool]:
+def check_triton() -> tuple[str, bool]:
+    """Its version, and whether it interprets the kernels."""
     try:
         import triton
     except ImportError as error:
