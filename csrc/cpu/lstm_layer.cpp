@@ -7,7 +7,8 @@ namespace {
 
 constexpr int kLineFloats = kCacheLine / sizeof(float);
 constexpr int kTasksPerThread = 8;
-constexpr int kLeastRowsInCut = 4 * kMaxTileRows;
+constexpr int kLeastRowsInTask = 4 * kMaxTileRows;
+static_assert(kLeastRowsInTask <= kBlockDepth / 16);
 
 // An odd number of cache lines, so that a column spreads over the cache's sets.
 ptrdiff_t spread_stride(int floats) { return round_up(floats, kLineFloats) | kLineFloats; }
@@ -97,10 +98,22 @@ void LstmLayer::update_cells(const LayerCall& call, const Group& group, bool bac
   for (int i = 0; i < group.parents.size(); ++i) {
     parent_rows_[i] = packed_hidden_[schedule.parents[group.parents.begin + i]];
   }
-  team_.for_each(panels_, backwards, [&](int panel) {
-    update_panel(call, group, panel, backwards ? panel - 1 : panel + 1);
-    if (!call.weights.projection->product().reads_floats)
-      pack_if_complete(panel, group.nodes.size());
+  // Handing out a task stalls the core, which shows when a panel is only a row or two of work.
+  // The run is a power of two, so that it lies within one block of cells.
+  int run = 1;
+  while (run * group.nodes.size() < kLeastRowsInTask &&
+         2 * run * kTasksPerThread * team_.threads() <= panels_) {
+    run *= 2;
+  }
+  team_.for_each(divide_up(panels_, run), backwards, [&, run, backwards](int task) {
+    const Range panels{task * run, std::min(panels_, (task + 1) * run)};
+    for (int panel = panels.begin; panel < panels.end; ++panel) {
+      const bool turns_back = backwards && panel + 1 == panels.end;
+      update_panel(call, group, panel, turns_back ? panels.begin - run : panel + 1);
+    }
+    if (!call.weights.projection->product().reads_floats) {
+      pack_if_complete(panels, group.nodes.size());
+    }
   });
 }
 
@@ -158,10 +171,10 @@ void LstmLayer::update_panel(const LayerCall& call, const Group& group, int pane
 }
 
 // Left to a loop of its own, the packing would pull the cells from one core's cache to another's.
-void LstmLayer::pack_if_complete(int panel, int rows) {
-  const int block_panels = kBlockDepth / lanes_, block = panel / block_panels;
+void LstmLayer::pack_if_complete(Range panels, int rows) {
+  const int block_panels = kBlockDepth / lanes_, block = panels.begin / block_panels;
   std::atomic<int>& done = panels_done_[block].count;
-  if (++done < std::min(block_panels, panels_ - block * block_panels)) return;
+  if ((done += panels.size()) < std::min(block_panels, panels_ - block * block_panels)) return;
   done.store(0, std::memory_order_relaxed);
   for (int i = 0; i < rows; ++i) packed_gated_.pack_block(i, block, gated_ + i * gated_stride_);
 }
@@ -175,7 +188,7 @@ int LstmLayer::project(const LayerCall& call, const Group& group, bool backwards
   };
 
   const int cuts = team_.threads() * divide_up(kTasksPerThread, panels);
-  if (rows >= cuts * kLeastRowsInCut) {
+  if (rows >= cuts * kLeastRowsInTask) {
     team_.for_each(cuts * panels, false, [&](int task) {
       const int cut = task / panels, panel = task % panels;
       const int first = rows * cut / cuts, count = rows * (cut + 1) / cuts - first;

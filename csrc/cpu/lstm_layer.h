@@ -38,7 +38,7 @@ class LstmLayer {
   void load_state(const LayerCall& call);
   void update_cells(const LayerCall& call, const Group& group, bool backwards);
   void update_panel(const LayerCall& call, const Group& group, int panel, int next_panel) const;
-  void pack_if_complete(int panel, int rows);
+  void pack_if_complete(Range panels, int rows);
   int project(const LayerCall& call, const Group& group, bool backwards);  // returns its parts
   void finish(const LayerCall& call, const Group& group, int parts);
   void save_state(const LayerCall& call, const Group& group);

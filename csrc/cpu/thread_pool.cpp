@@ -20,6 +20,8 @@ using std::chrono::microseconds;
 constexpr auto kPollInterval = std::chrono::milliseconds(200);
 // Longer than a task, as waking a thread costs tens of microseconds; far shorter than a time slice.
 constexpr auto kSpinTime = microseconds(300);
+// Another thread's task finds its data in the wrong cache, so its owner gets a moment to begin it.
+constexpr auto kPatience = microseconds(5);
 // If every thread searched every share, the traffic would grow with the square of their number.
 constexpr int kNeighbours = 4;
 
@@ -31,17 +33,23 @@ void relax() {
 #endif
 }
 
+template <typename Condition>
+bool spin_until(Condition condition, microseconds limit) {
+  const auto deadline = Clock::now() + limit;
+  do {
+    for (int spin = 0; spin < 32; ++spin, relax()) {
+      if (condition()) return true;
+    }
+  } while (Clock::now() < deadline);
+  return false;
+}
+
 // Where one thread waits for a condition that another makes true.
 class Waiter {
  public:
   template <typename Condition>
   void wait(Condition condition) {
-    const auto deadline = Clock::now() + kSpinTime;
-    do {
-      for (int spin = 0; spin < 32; ++spin, relax()) {
-        if (condition()) return;
-      }
-    } while (Clock::now() < deadline);
+    if (spin_until(condition, kSpinTime)) return;
     std::unique_lock lock(mutex_);
     asleep_ = true;
     woken_.wait(lock, condition);
@@ -104,8 +112,7 @@ class Pool {
       shares_[thread].assign(bound(thread), bound(thread + 1), backwards);
       if (thread) shares_[thread].owner.wake();
     }
-    work(0, threads - 1);
-    shares_[0].owner.wait([&] { return unfinished_ == 0; });
+    work(0, threads - 1, [&] { return unfinished_ == 0; });
   }
 
  private:
@@ -119,22 +126,26 @@ class Pool {
   }
 
   void serve(int thread) {
-    Share& share = shares_[thread];
-    while (true) {
-      share.owner.wait([&] { return share.has_tasks(); });
-      work(thread, kNeighbours);
+    while (true) work(thread, kNeighbours, [&] { return shares_[thread].has_tasks(); });
+  }
+
+  // Does the thread's own tasks, then those of `others` after it, then waits for `condition`.
+  template <typename Condition>
+  void work(int thread, int others, Condition condition) {
+    drain(shares_[thread], true);
+    if (spin_until(condition, kPatience)) return;
+    const int active = active_.load(std::memory_order_relaxed);
+    for (int distance = 1; distance <= std::min(others, active - 1); ++distance) {
+      drain(shares_[(thread + distance) % active], false);
     }
+    shares_[thread].owner.wait(condition);
   }
 
   // A loop outlives every task that is taken and not yet counted, so `loop_` is safe to read then.
-  void work(int thread, int others) {
-    const int active = active_.load(std::memory_order_relaxed);
+  void drain(Share& share, bool as_owner) {
     int done = 0;
-    for (int distance = 0; distance <= std::min(others, active - 1); ++distance) {
-      Share& share = shares_[distance ? (thread + distance) % active : thread];
-      for (int task; (task = share.take(distance == 0)) >= 0; ++done) loop_.run(loop_.body, task);
-    }
-    if (done && (unfinished_ -= done) == 0 && thread) shares_[0].owner.wake();
+    for (int task; (task = share.take(as_owner)) >= 0; ++done) loop_.run(loop_.body, task);
+    if (done && (unfinished_ -= done) == 0) shares_[0].owner.wake();
   }
 
   Share shares_[kMaxThreads];
