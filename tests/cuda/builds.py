@@ -11,7 +11,7 @@ EMULATOR = Path(__file__).parent / "emulator"
 ROOT = Path(__file__).parents[2]
 SOURCES = ROOT / "csrc" / "cuda"
 KERNEL = SOURCES / "lstm.cu"
-_BUILDS = ROOT / "build" / "emulator"
+_BUILDS = ROOT / "build" / "cuda-tests"
 
 # The emulator's folder comes first, to stand in for CUDA's headers and for intrinsics.cuh.
 # A fortified `_longjmp` refuses to change stacks.
@@ -32,7 +32,9 @@ def emulated_module():
     """`elmo_fast._cuda`, with its own bindings and host code."""
     bindings = Unit("bindings", SOURCES / "bindings.cpp", [*_COMMAND, *binding_flags(), "-O0"])
     path = _BUILDS / "_cuda.so"
-    _build("module", Recipe([bindings, *_units(KERNEL, [])], [*compiler(), "-shared"], []), path)
+    build_once(
+        "module", Recipe([bindings, *_units(KERNEL, [])], [*compiler(), "-shared"], []), path
+    )
     spec = importlib.util.spec_from_file_location("emulated._cuda", path)
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
@@ -47,7 +49,7 @@ def replay_program(folder, sanitizer="none", source=None):
         kernel.write_text(source, "utf-8")
     flags = ["-g1", *_SANITIZERS[sanitizer]]
     units = [Unit("replay", EMULATOR / "replay.cpp", [*_COMMAND, *flags]), *_units(kernel, flags)]
-    _build(sanitizer, Recipe(units, [*compiler(), *flags], []), folder / sanitizer)
+    build_once(sanitizer, Recipe(units, [*compiler(), *flags], []), folder / sanitizer)
     return folder / sanitizer
 
 
@@ -63,7 +65,7 @@ def _units(kernel, flags):
     ]
 
 
-def _build(name, recipe, target):
+def build_once(name, recipe, target):
     """Objects are kept between runs, and shared by pytest's workers."""
     _BUILDS.mkdir(parents=True, exist_ok=True)
     with open(_BUILDS / f"{name}.lock", "w") as lock:

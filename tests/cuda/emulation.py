@@ -2,9 +2,12 @@
 
 import ctypes
 import io
+import os
 import struct
 import subprocess
 from contextlib import nullcontext
+
+import pytest
 
 from elmo_fast.backends.persistent import extension
 from elmo_fast.backends.persistent.planner import Gpu
@@ -16,7 +19,12 @@ RTX_4090 = Gpu("RTX 4090", (8, 9), 128, 99 * 1024)
 L4 = Gpu("L4", (8, 9), 58, 99 * 1024)
 GPUS = (H100, A100, RTX_4090, L4)
 
-_BUFFERS = ("weights", "products", "residual", "outputs", "hidden", "cell", "operand", "partials")
+needs_interpreter = pytest.mark.skipif(
+    os.environ.get("TRITON_INTERPRET") != "1",
+    reason="Triton must run on the CPU, like the emulator",
+)
+
+BUFFERS = ("weights", "products", "residual", "outputs", "hidden", "cell", "operand", "partials")
 _SANITIZER_OPTIONS = {"TSAN_OPTIONS": "halt_on_error=1", "ASAN_OPTIONS": "detect_leaks=0"}
 
 
@@ -74,6 +82,10 @@ class Emulator:
         machine.multiprocessors = machine.usable_multiprocessors = gpu.multiprocessors
         machine.shared_bytes, machine.cooperative = gpu.shared_bytes, gpu.cooperative
 
+    def fail_call(self, number, status):
+        """The runtime's `number`-th call from now, counted from 1, returns `status`."""
+        self.machine.failing_call, self.machine.failure = self.machine.calls + number, status
+
     def run_layer(self, device, stream, plan, **layer):
         self.calls.append(layer["step_rows"])
         for name in ("operand", "partials"):
@@ -90,7 +102,7 @@ class Emulator:
             bytes(self.machine),
             struct.pack(f"7i2fi{len(steps)}i", *plan, *clips, len(steps), *steps),
         ]
-        for name in _BUFFERS:
+        for name in BUFFERS:
             call.append(struct.pack("Qqq", *layer[name]))
             call += [ctypes.string_at(*part) for part in _directions(layer[name])]
         done = subprocess.run(
@@ -99,7 +111,7 @@ class Emulator:
         if done.returncode:
             raise ReplayError(done.stderr.decode(errors="replace"))
         results = io.BytesIO(done.stdout)
-        for name in _BUFFERS:
+        for name in BUFFERS:
             for address, size in _directions(layer[name]):
                 ctypes.memmove(address, results.read(size), size)
 

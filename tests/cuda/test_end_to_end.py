@@ -1,0 +1,72 @@
+"""From `Encoder`, through interpreted Triton and the emulated kernel, to the vectors."""
+
+import ctypes
+
+import pytest
+
+from elmo_fast import Encoder
+from elmo_fast.backends import create_backend
+from tests.cuda.emulation import needs_interpreter
+from tests.support.compare import assert_close
+from tests.support.models import reference_vectors
+
+pytestmark = [needs_interpreter, pytest.mark.filterwarnings("error:.*persistent LSTM")]
+
+SENTENCES = [["Yes"], ["The", "old", "bank", "of", "the", "river"], ["a", "b"], ["No"]]
+
+
+def test_small_batches_and_thin_tails(emulator, monkeypatch, tiny_model, tiny_folder):
+    monkeypatch.setenv("ELMO_FAST_PERSISTENT_ROWS", "2")
+    encoder = Encoder(tiny_folder, backend="gpu", device="cpu")
+    assert emulator.calls, "the check on first use left this path out"
+    expected = reference_vectors(tiny_model, SENTENCES)
+    layers = tiny_model.config.lstm_layers
+
+    emulator.calls.clear()
+    assert_close(encoder.embed(SENTENCES[1:3]), expected[1:3], "gpu float16")
+    assert emulator.calls == [[2, 2, 1, 1, 1, 1]] * layers
+
+    # The first step has four rows, so it is the stepped path's.
+    emulator.calls.clear()
+    assert_close(encoder.embed(SENTENCES), expected, "gpu float16")
+    assert emulator.calls == [[2, 1, 1, 1, 1]] * layers
+
+
+@pytest.mark.slow
+def test_tensorflows_outputs_with_carried_state(emulator, monkeypatch, tensorflow_set):
+    monkeypatch.setenv("ELMO_FAST_PERSISTENT_ROWS", "3")
+    model = tensorflow_set.model
+    backend = create_backend(model.config, model.weights, "gpu", "cpu", "float16")
+    emulator.calls.clear()
+    actual = tensorflow_set.run_carrying_state(backend)
+    assert_close(actual, tensorflow_set.expected, "gpu float16")
+    assert [steps[0] for steps in emulator.calls] == [3] * len(actual) * model.config.lstm_layers
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["wrong numbers", "a refused launch"])
+def test_a_faulty_kernel_is_dropped_on_first_use(
+    emulator, monkeypatch, tiny_model, tiny_folder, fault
+):
+    run_layer = emulator.run_layer
+
+    def run_faulty(*arguments, **layer):
+        if fault == "a refused launch":
+            emulator.machine.usable_multiprocessors = 0
+        run_layer(*arguments, **layer)
+        ctypes.c_float.from_address(layer["outputs"][0]).value += 5
+
+    monkeypatch.setenv("ELMO_FAST_PERSISTENT_ROWS", "2")
+    monkeypatch.setattr(emulator, "run_layer", run_faulty)
+    with pytest.warns(UserWarning, match="without its persistent LSTM"):
+        encoder = Encoder(tiny_folder, backend="gpu", device="cpu")
+    emulator.calls.clear()
+    sentences = SENTENCES[:1]
+    assert_close(encoder.embed(sentences), reference_vectors(tiny_model, sentences), "gpu float16")
+    assert not emulator.calls
+
+
+@pytest.mark.slow
+def test_float32_stays_on_the_stepped_path(emulator, tiny_folder):
+    Encoder(tiny_folder, backend="gpu", device="cpu", compute_type="float32").embed("Yes")
+    assert emulator.machine.calls == 0
