@@ -48,13 +48,10 @@ LstmLayer::LstmLayer(const LstmWeights& shape, const LstmSettings& settings, int
 
 void LstmLayer::run(const LayerCall& call) {
   load_state(call);
-  // Sweeping to and fro meets the weights that were used last, and are still in cache, first.
-  bool backwards = false;
   for (const Group& group : call.schedule.groups) {
-    update_cells(call, group, backwards);
-    finish(call, group, project(call, group, backwards));
+    update_cells(call, group);
+    finish(call, group, project(call, group));
     if (call.last_hidden) save_state(call, group);
-    backwards = !backwards;
     team_.allow_interrupt();
   }
   const auto& repeats = call.schedule.repeats;
@@ -89,7 +86,7 @@ void LstmLayer::save_state(const LayerCall& call, const Group& group) {
   });
 }
 
-void LstmLayer::update_cells(const LayerCall& call, const Group& group, bool backwards) {
+void LstmLayer::update_cells(const LayerCall& call, const Group& group) {
   const Schedule& schedule = call.schedule;
   team_.for_each_row(group.products.size(), [&](int i) {
     const ptrdiff_t source = schedule.products[group.products.begin + i].source;
@@ -105,20 +102,16 @@ void LstmLayer::update_cells(const LayerCall& call, const Group& group, bool bac
          2 * run * kTasksPerThread * team_.threads() <= panels_) {
     run *= 2;
   }
-  team_.for_each(divide_up(panels_, run), backwards, [&, run, backwards](int task) {
+  team_.for_each(divide_up(panels_, run), [&, run](int task) {
     const Range panels{task * run, std::min(panels_, (task + 1) * run)};
-    for (int panel = panels.begin; panel < panels.end; ++panel) {
-      const bool turns_back = backwards && panel + 1 == panels.end;
-      update_panel(call, group, panel, turns_back ? panels.begin - run : panel + 1);
-    }
+    for (int panel = panels.begin; panel < panels.end; ++panel) update_panel(call, group, panel);
     if (!call.weights.projection->product().reads_floats) {
       pack_if_complete(panels, group.nodes.size());
     }
   });
 }
 
-void LstmLayer::update_panel(const LayerCall& call, const Group& group, int panel,
-                             int next_panel) const {
+void LstmLayer::update_panel(const LayerCall& call, const Group& group, int panel) const {
   const Matrix &input = *call.weights.input, &recurrent = *call.weights.recurrent;
   const int width = input.panel_width(), products = group.products.size();
   float* const table = table_ + ptrdiff_t{panel} * call.schedule.table_rows * width;
@@ -137,7 +130,7 @@ void LstmLayer::update_panel(const LayerCall& call, const Group& group, int pane
   for (int i = 0; i < kMaxTileRows; ++i) targets[i] = sums + i * width;
   const int parents = group.parents.size();
   const int tiles = divide_up(parents, recurrent.product().tile_rows);
-  Span next = (products ? input : recurrent).weights(next_panel);
+  Span next = (products ? input : recurrent).weights(panel + 1);
   next.bytes /= tiles;
   const Node* const first = &call.schedule.nodes[group.nodes.begin];
   CellUpdate update{first,
@@ -179,7 +172,7 @@ void LstmLayer::pack_if_complete(Range panels, int rows) {
   for (int i = 0; i < rows; ++i) packed_gated_.pack_block(i, block, gated_ + i * gated_stride_);
 }
 
-int LstmLayer::project(const LayerCall& call, const Group& group, bool backwards) {
+int LstmLayer::project(const LayerCall& call, const Group& group) {
   const Matrix& projection = *call.weights.projection;
   const int rows = group.nodes.size(), panels = projection.panels();
   const auto point_at = [&](float** targets, int part, int panel, int first, int count) {
@@ -189,7 +182,7 @@ int LstmLayer::project(const LayerCall& call, const Group& group, bool backwards
 
   const int cuts = team_.threads() * divide_up(kTasksPerThread, panels);
   if (rows >= cuts * kLeastRowsInTask) {
-    team_.for_each(cuts * panels, false, [&](int task) {
+    team_.for_each(cuts * panels, [&](int task) {
       const int cut = task / panels, panel = task % panels;
       const int first = rows * cut / cuts, count = rows * (cut + 1) / cuts - first;
       float* targets[kGroupRows];
@@ -201,13 +194,12 @@ int LstmLayer::project(const LayerCall& call, const Group& group, bool backwards
   }
 
   const int pieces = projection.blocks() * panels;
-  team_.for_each(pieces, backwards, [&](int piece) {
-    const int block = piece / panels, panel = piece % panels, next = piece + (backwards ? -1 : 1);
+  team_.for_each(pieces, [&](int piece) {
+    const int block = piece / panels, panel = piece % panels, next = piece + 1;
     float* targets[kGroupRows];
     point_at(targets, block, panel, 0, rows);
-    projection.multiply_block(
-        panel, block, gated_rows_, targets, rows,
-        next < pieces ? projection.weights(next % panels, next / panels) : Span{});
+    projection.multiply_block(panel, block, gated_rows_, targets, rows,
+                              projection.weights(next % panels, next / panels));
   });
   return projection.blocks();
 }

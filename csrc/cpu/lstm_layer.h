@@ -36,10 +36,10 @@ class LstmLayer {
 
  private:
   void load_state(const LayerCall& call);
-  void update_cells(const LayerCall& call, const Group& group, bool backwards);
-  void update_panel(const LayerCall& call, const Group& group, int panel, int next_panel) const;
+  void update_cells(const LayerCall& call, const Group& group);
+  void update_panel(const LayerCall& call, const Group& group, int panel) const;
   void pack_if_complete(Range panels, int rows);
-  int project(const LayerCall& call, const Group& group, bool backwards);  // returns its parts
+  int project(const LayerCall& call, const Group& group);  // returns its parts
   void finish(const LayerCall& call, const Group& group, int parts);
   void save_state(const LayerCall& call, const Group& group);
 

@@ -65,7 +65,7 @@ Matrix::Matrix(const Kernels& kernels, Precision precision, const MatrixView& we
       bias_[column] = output < 0 ? 0 : bias[output];
     }
   }
-  team.for_each(panels_ * blocks_, false,
+  team.for_each(panels_ * blocks_,
                 [&](int task) { pack_block(weights, task / blocks_, task % blocks_); });
 }
 
@@ -85,7 +85,7 @@ float* Matrix::scales(int panel, int block) const {
 }
 
 Span Matrix::weights(int panel, int block) const {
-  if (panel < 0 || panel >= panels_) return {};
+  if (panel >= panels_ || block >= blocks_) return {};
   return {weights_ + offset(panel, block), ptrdiff_t{4} * panel_width() * words(block)};
 }
 
@@ -140,7 +140,7 @@ void Matrix::pack_block(const MatrixView& weights, int panel, int block) {
 }
 
 void Matrix::unpack(float* weights, const Team& team) const {
-  team.for_each(panels_ * blocks_, false,
+  team.for_each(panels_ * blocks_,
                 [&](int task) { unpack_block(weights, task / blocks_, task % blocks_); });
 }
 

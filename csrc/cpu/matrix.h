@@ -47,7 +47,7 @@ class Matrix {
   // An odd number of cache lines, so that rows spread over the cache's sets.
   ptrdiff_t packed_row_bytes() const { return blocks_ * product().block_bytes | kCacheLine; }
 
-  // Empty if there is no such panel.
+  // Empty if there is no such block.
   Span weights(int panel, int block = 0) const;
 
   // outputs[r] = rows[r] x panel + bias. `next` is brought into cache meanwhile.

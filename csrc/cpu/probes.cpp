@@ -30,7 +30,7 @@ double read_rate(const Kernels& kernels, size_t working_set, const Team& team) {
   char* bytes = arena.take<char>(share * team.threads());
   std::memset(bytes, 1, share * team.threads());
   const auto read = [&] {
-    team.for_each(team.threads(), false, [&](int thread) {
+    team.for_each(team.threads(), [&](int thread) {
       for (size_t pass = 0; pass < passes; ++pass) {
         kernels.read_memory(bytes + thread * share, share);
       }

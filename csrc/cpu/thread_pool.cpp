@@ -71,9 +71,7 @@ class Waiter {
 // The tasks of one thread that nobody has begun.
 class alignas(128) Share {
  public:
-  void assign(uint32_t begin, uint32_t end, bool backwards) {
-    range_ = uint64_t{backwards} << 63 | uint64_t{end} << 32 | begin;
-  }
+  void assign(uint32_t begin, uint32_t end) { range_ = uint64_t{end} << 32 | begin; }
 
   bool has_tasks() const { return has_tasks(range_); }
 
@@ -81,9 +79,8 @@ class alignas(128) Share {
   int take(bool as_owner) {
     uint64_t range = range_.load(std::memory_order_relaxed);
     while (has_tasks(range)) {
-      const bool from_end = (range >> 63) == as_owner;
-      if (range_.compare_exchange_weak(range, from_end ? range - (uint64_t{1} << 32) : range + 1)) {
-        return from_end ? end(range) - 1 : begin(range);
+      if (range_.compare_exchange_weak(range, as_owner ? range + 1 : range - (uint64_t{1} << 32))) {
+        return as_owner ? begin(range) : end(range) - 1;
       }
     }
     return -1;
@@ -93,7 +90,7 @@ class alignas(128) Share {
 
  private:
   static int begin(uint64_t range) { return range & INT32_MAX; }
-  static int end(uint64_t range) { return range >> 32 & INT32_MAX; }
+  static int end(uint64_t range) { return range >> 32; }
   static bool has_tasks(uint64_t range) { return begin(range) < end(range); }
 
   std::atomic<uint64_t> range_{0};
@@ -101,7 +98,7 @@ class alignas(128) Share {
 
 class Pool {
  public:
-  void run(int threads, int tasks, bool backwards, Loop loop) {
+  void run(int threads, int tasks, Loop loop) {
     const std::lock_guard turn(turn_);
     threads = start_threads(threads);
     loop_ = loop;
@@ -109,7 +106,7 @@ class Pool {
     unfinished_.store(tasks, std::memory_order_relaxed);
     const auto bound = [&](int thread) { return int64_t{tasks} * thread / threads; };
     for (int thread = threads - 1; thread >= 0; --thread) {
-      shares_[thread].assign(bound(thread), bound(thread + 1), backwards);
+      shares_[thread].assign(bound(thread), bound(thread + 1));
       if (thread) shares_[thread].owner.wake();
     }
     work(0, threads - 1, [&] { return unfinished_ == 0; });
@@ -170,9 +167,9 @@ Pool& pool() {
 
 }  // namespace
 
-void run_loop(int threads, int tasks, bool backwards, Loop loop) {
-  if (threads > 1 && tasks > 1) return pool().run(std::min(threads, tasks), tasks, backwards, loop);
-  for (int task = 0; task < tasks; ++task) loop.run(loop.body, backwards ? tasks - 1 - task : task);
+void run_loop(int threads, int tasks, Loop loop) {
+  if (threads > 1 && tasks > 1) return pool().run(std::min(threads, tasks), tasks, loop);
+  for (int task = 0; task < tasks; ++task) loop.run(loop.body, task);
 }
 
 Team::Team(int threads, std::function<void()> poll)

@@ -20,7 +20,7 @@ struct Loop {
   const void* body;
 };
 
-void run_loop(int threads, int tasks, bool backwards, Loop loop);
+void run_loop(int threads, int tasks, Loop loop);
 
 // The threads of one call, and its way of being interrupted.
 class Team {
@@ -30,20 +30,20 @@ class Team {
 
   int threads() const { return threads_; }
 
-  // `body(task)` must not throw. Each thread walks its share upwards, or `backwards`.
+  // `body(task)` must not throw. Each thread walks its share upwards.
   template <typename Body>
-  void for_each(int tasks, bool backwards, const Body& body) const {
+  void for_each(int tasks, const Body& body) const {
     const auto run = [](const void* erased, int task) {
       (*static_cast<const Body*>(erased))(task);
     };
-    run_loop(threads_, tasks, backwards, {run, &body});
+    run_loop(threads_, tasks, {run, &body});
   }
 
   // For light work on each row, which is not worth another thread unless there are many.
   template <typename Body>
   void for_each_row(int rows, const Body& body) const {
     constexpr int kRowsInTask = 8;
-    for_each(divide_up(rows, kRowsInTask), false, [&](int task) {
+    for_each(divide_up(rows, kRowsInTask), [&](int task) {
       const int first = task * kRowsInTask;
       for (int row = first; row < std::min(rows, first + kRowsInTask); ++row) body(row);
     });

@@ -63,7 +63,7 @@ class TokenEncoder::Pass {
   void convolve() const {
     const auto& panels = model_.filter_panels_;
     const int count = panels.size();
-    team_.for_each(token_tasks() * count, false, [&](int task) {
+    team_.for_each(token_tasks() * count, [&](int task) {
       const int first = task / count * kTokensInTask;
       convolve_panel(panels[task % count], first, std::min(count_, first + kTokensInTask));
     });
@@ -107,7 +107,7 @@ class TokenEncoder::Pass {
       highway_rows_->pack(token, channels_of(token));
       rows_[token] = (*highway_rows_)[token];
     });
-    team_.for_each(highway.panels(), false, [&](int panel) {
+    team_.for_each(highway.panels(), [&](int panel) {
       alignas(kCacheLine) float sums[kGroupRows][kMaxPanelWidth];
       float* targets[kGroupRows];
       for (int token = 0; token < count_; ++token) targets[token] = sums[token];
@@ -124,7 +124,7 @@ class TokenEncoder::Pass {
       projection_rows_.pack(token, features_ + token * stride_);
       rows_[token] = projection_rows_[token];
     });
-    team_.for_each(projection.panels() * token_tasks(), false, [&](int task) {
+    team_.for_each(projection.panels() * token_tasks(), [&](int task) {
       const int panel = task / token_tasks(), first = task % token_tasks() * kTokensInTask;
       const int count = std::min(kTokensInTask, count_ - first);
       alignas(kCacheLine) float sums[kTokensInTask][kMaxPanelWidth];
