@@ -7,7 +7,7 @@ from elmo_fast.diagnostics.text import Text, count_tokens, even_sentences, first
 from elmo_fast.encoder import Encoder
 
 _LEAST_CALLS, _MOST_CALLS = 3, 100
-_FIRST_SAMPLE_TOKENS = 128
+_FIRST_SAMPLE_TOKENS = 1024  # on fewer, the longest sentence alone would set the time
 
 
 def latency(encoder: Encoder, text: Text, seconds: float) -> float:

@@ -36,7 +36,11 @@ class Measurement(NamedTuple):
 
 
 def settings(backend: str | None, device: str | None, compute_type: str | None) -> list[Setting]:
-    """Those that agree with what is given. A GPU is left out where none is seen or asked for."""
+    """Those that agree with what is given.
+
+    Two are left out unless asked for: a GPU where none is seen, and float16 on a CPU, which most
+    processors emulate so slowly that it would take minutes.
+    """
     gpu = backend == "gpu" or torch.cuda.is_available()
     devices = [device] if device else ["cuda", "cpu"] if gpu else ["cpu"]
     return [
@@ -47,6 +51,7 @@ def settings(backend: str | None, device: str | None, compute_type: str | None) 
         if backend in (None, name)
         and compute_type in (None, kind)
         and (name == "torch" or torch.device(place).type == _ONLY_DEVICE[name])
+        and (compute_type or (place, kind) != ("cpu", "float16"))
     ]
 
 

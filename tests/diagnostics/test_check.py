@@ -34,7 +34,7 @@ def test_every_back_end_and_compute_type_gets_its_own_error(run, tiny_folder):
     assert status == 0
     assert list(errors) == [
         *(("cpu", kind) for kind in ("float32", "bfloat16", "int8")),
-        *(("torch", kind) for kind in ("float32", "bfloat16", "float16")),
+        *(("torch", kind) for kind in ("float32", "bfloat16")),
     ]
     assert 0 < errors["cpu", "float32"] < TOLERANCES["float32"].bound < errors["cpu", "bfloat16"]
     assert errors["cpu", "int8"] < TOLERANCES["int8"].bound
@@ -108,15 +108,19 @@ def test_a_gpu_comes_first_where_there_is_one(monkeypatch):
     ]
 
 
+def test_float16_on_a_cpu_is_measured_when_asked_for(run, tiny_folder):
+    assert list(table(run(tiny_folder, "--compute-type", "float16")[1])) == [("torch", "float16")]
+
+
 def test_every_timed_call_is_cold(tiny_model, monkeypatch):
     encoder, known = Encoder(tiny_model), []
     embed = encoder.embed
     monkeypatch.setattr(
         encoder, "embed", lambda text: known.append(len(encoder._engine.cache)) or embed(text)
     )
-    text = [["a", "b", "c"]] * 100
+    text = [["a", "b", "c"]] * 1000
     speed.latency(encoder, text, seconds=0)
-    assert speed.throughput(encoder, text, seconds=1e6)[1] == 300
+    assert speed.throughput(encoder, text, seconds=1e6)[1] == 3000
     assert known == [0] * 5
 
 
