@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sized
+from contextlib import nullcontext
 from dataclasses import asdict
 from itertools import chain
 from typing import Any
@@ -197,10 +198,12 @@ class Encoder:
         sentences = [sentences] if isinstance(sentences, str) else sentences
         total = len(sentences) if isinstance(sentences, Sized) else None
         max_tokens = engine.limits.window_bytes // (4 * self.dim * len(selection.groups))
-        with tqdm(total=total, unit=" sentences", disable=not progress) as bar:
+        # Even a disabled bar takes a share of one sentence's time.
+        with tqdm(total=total, unit=" sentences") if progress else nullcontext() as bar:
             for window in windows(tokenized(sentences, self._settings["tokenizer"]), max_tokens):
                 yield from self._run_window(window, selection)
-                bar.update(len(window))
+                if bar is not None:
+                    bar.update(len(window))
 
     def _run_window(
         self, window: list[list[str]], selection: LayerSelection
