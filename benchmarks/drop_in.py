@@ -40,7 +40,8 @@ def forward(library: Any, elmo: Any, batches: list[Text]) -> Iterator[torch.Tens
     elmo.eval()
     for batch in batches:
         with torch.inference_mode():
-            yield elmo(library.batch_to_ids(batch))["elmo_representations"][0]
+            output = elmo(library.batch_to_ids(batch))
+        yield output["elmo_representations"][0]
 
 
 def training(library: Any, elmo: Any, batches: list[Text]) -> Iterator[torch.Tensor]:
@@ -76,7 +77,7 @@ class Subject:
         elmo._elmo_lstm._elmo_lstm.reset_states()
         if self._library is elmo_fast:
             elmo.refresh()
-            assert elmo.compute_type == "float32"  # asking packs the weights again
+            elmo._elmo_lstm._engine()  # packs the weights again, outside the timing
         start = time.perf_counter()
         results = [result for result in LOOPS[loop](self._library, elmo, batches) if keep]
         seconds = time.perf_counter() - start

@@ -140,7 +140,7 @@ class ElmoEmbedder:
 def _stripped_lines(file: Iterable[str]) -> Iterator[str]:
     for number, line in enumerate(file, 1):
         problem = f"line {number} of input_file is not UTF-8; open the file with its own encoding"
-        if "\0" in line:  # UTF-16, read as bytes
+        if 4 * line.count("\0") > len(line):  # UTF-16, read as bytes
             raise ValueError(problem)
         try:
             # Under the C locale, UTF-8 bytes are read as surrogates, which spelling would drop.
