@@ -219,4 +219,4 @@ def test_the_pytest_benchmark_suite_runs(text_file, tmp_path):
     figures = {b["name"]: b["extra_info"] for b in json.loads(saved.read_text())["benchmarks"]}
     assert len(figures) == 18
     assert all("error" in extra for extra in figures.values())
-    assert figures["test_bulk[toy-int8]"]["share_of_limit"] > 0
+    assert figures["test_bulk[int8-toy]"]["share_of_limit"] > 0
