@@ -130,7 +130,7 @@ def crossover(setup: Setup) -> Iterator[Row]:
             micros[path] = 1e6 * setup.seconds(run) / (steps * config.lstm_layers)
         wins[rows] = micros["persistent"] < micros["stepped"]
         yield {"rows": rows} | {f"{path}, µs a layer's step": micros[path] for path in micros}
-    yield {"rows": f"best: {ROWS_VARIABLE}={best_setting(wins)} (in force: {in_force})"}
+    yield {"setting": ROWS_VARIABLE, "best": best_setting(wins), "in force": in_force}
 
 
 def best_setting(wins: dict[int, bool]) -> int:

@@ -83,7 +83,7 @@ def test_the_sanitizer_stage_reads_the_tool(emulator, monkeypatch, tmp_path, scr
 def test_the_sweep_runs_each_path(emulator):
     *rows, verdict = stages.crossover(TOY)
     assert [row["rows"] for row in rows] == [1, 2]
-    assert "ELMO_FAST_PERSISTENT_ROWS=" in verdict["rows"]
+    assert (verdict["setting"], verdict["in force"]) == ("ELMO_FAST_PERSISTENT_ROWS", 32)
     # Checked and then timed, for each layer; the stepped runs add none.
     assert emulator.calls.count([2, 2]) == 2 * TOY.model.config.lstm_layers
 
