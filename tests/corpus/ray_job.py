@@ -78,7 +78,7 @@ def main(model, folder):
     )
     try:
         rows = [{"row": row, "text": sentence(row)} for row in range(ROWS)]
-        results = (
+        dataset = (
             ray.data.from_items(rows, override_num_blocks=BLOCKS)
             .map_batches(
                 doomed_embedder(folder),
@@ -87,8 +87,10 @@ def main(model, folder):
                 batch_size=ROWS // BLOCKS,
                 num_cpus=1,
             )
-            .take_all()
+            .materialize()
         )
+        dataset.write_parquet(str(folder / "parquet"))
+        results = ray.data.read_parquet(str(folder / "parquet")).take_all()
     finally:
         ray.shutdown()
     vectors = [result["embedding"] for result in results]
