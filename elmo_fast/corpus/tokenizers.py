@@ -22,7 +22,9 @@ def _moses(language: str) -> Tokenizer:
         from sacremoses import MosesTokenizer
         from sacremoses.corpus import NonbreakingPrefixes
     except ImportError as error:
-        raise ValueError("the moses tokenizer needs: pip install 'elmo-fast[moses]'") from error
+        raise ValueError(
+            "moses needs an extra: run `pip install '.[moses]'` in the source folder"
+        ) from error
     # For a language that it does not know, Moses would silently use English rules.
     known = sorted(set(NonbreakingPrefixes().available_langs.values()))
     if language not in known:

@@ -46,7 +46,7 @@ def test_a_mistake_in_the_command(embed, words, status, message):
 
 def test_moses_names_its_extra(embed, monkeypatch):
     monkeypatch.setitem(sys.modules, "sacremoses", None)
-    assert "elmo-fast[moses]" in embed("in.txt out.h5 --tokenizer moses", 1)
+    assert ".[moses]" in embed("in.txt out.h5 --tokenizer moses", 1)
 
 
 @pytest.mark.parametrize(
