@@ -71,7 +71,11 @@ class Run(NamedTuple):
 class Bench:
     def __init__(self, folder: Path, backend: str) -> None:
         self._folder = folder
-        self._settings = {"backend": backend, "device": "cpu", "compute_type": "float32"}
+        self._settings: dict[str, Any] = {
+            "backend": backend,
+            "device": "cpu",
+            "compute_type": "float32",
+        }
         self._encoders: dict[str, Encoder] = {}
 
     def embed(self, size: str, text: Text) -> Run:
