@@ -15,7 +15,7 @@ from elmo_fast.training.settings import Settings
 from elmo_fast.training.text import Text
 
 _WARM_UP_STEPS = 50
-_DECAY_SHARE = 0.5
+_DECAY_SHARE = 0.3
 _WEIGHT_DECAY = 0.1
 _MAX_GRADIENT_NORM = 1.0
 
