@@ -106,6 +106,6 @@ def _ninja_file(recipe: Recipe) -> str:
 
 def _first_error(output: str, recipe: Recipe) -> str:
     for line in output.splitlines():
-        if "error:" in line or "not found" in line:
+        if "error:" in line.lower() or "not found" in line:
             return line.strip()
     return f"the compiler ({recipe.units[0].command[0]}) failed"

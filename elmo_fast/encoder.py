@@ -121,9 +121,11 @@ class Encoder:
         `layers` is "all", "top", "average", "sum", an index or a list of indices. A single layer
         or a reduction has no layer axis. `convert_to_tensor` leaves tensors on the device.
         """
+        batch = [sentences] if isinstance(sentences, str) else sentences
+        checked = list(tokenized(batch, self._settings["tokenizer"]))  # before any work is done
         results = list(
             self.embed_iter(
-                sentences,
+                checked,
                 layers,
                 convert_to_tensor=convert_to_tensor,
                 show_progress_bar=show_progress_bar,
@@ -180,12 +182,13 @@ class Encoder:
             del values
 
         pooled = arrays.empty(sum(map(len, parts)), len(selection.groups), self.dim)
-        row = 0
-        for part in parts:
+        end = len(pooled)
+        while parts:  # each is let go once it is copied
+            part = parts.pop()
             if normalize_embeddings:
                 part /= ((part * part).sum(-1) ** 0.5).clip(min=1e-12)[..., None]
-            pooled[row : row + len(part)] = part
-            row += len(part)
+            pooled[end - len(part) : end] = part
+            end -= len(part)
         pooled = pooled if selection.keep_axis else pooled[:, 0]
         pooled = pooled[0] if isinstance(sentences, str) else pooled
         return arrays.to_tensor(pooled) if convert_to_tensor else arrays.to_numpy(pooled)
@@ -230,7 +233,9 @@ class Encoder:
         def copies() -> Iterator[Any]:
             """So that one kept result does not hold on to its whole window."""
             for part in np.split(downloaded(), np.cumsum(lengths)[:-1], axis=-2):
-                yield torch.from_numpy(part.copy()) if as_tensors else part.copy()
+                # A window of one sentence may be huge, and on the CPU it is already its own array.
+                own = part if len(lengths) == 1 and self.device.type == "cpu" else part.copy()
+                yield torch.from_numpy(own) if as_tensors else own
 
         return copies()
 

@@ -8,6 +8,8 @@ Tokenizer: TypeAlias = Callable[[str], Sequence[str]]
 
 
 def tokenized(sentences: Iterable[Sentence], tokenizer: Tokenizer | None) -> Iterator[list[str]]:
+    if isinstance(sentences, bytes | Mapping | Set):
+        raise TypeError(f"sentences is {type(sentences).__name__}; expected a list of sentences")
     split = tokenizer or str.split
     for number, sentence in enumerate(sentences):
         yield _checked(split(sentence) if isinstance(sentence, str) else sentence, number)
@@ -37,12 +39,17 @@ def windows(sentences: Iterable[list[str]], max_tokens: int) -> Iterator[list[li
     """Consecutive sentences within a token budget. A longer sentence has a window to itself."""
     window: list[list[str]] = []
     size = 0
-    for tokens in sentences:
-        cost = len(tokens) or 1  # an endless run of empty sentences must end a window too
-        if window and size + cost > max_tokens:
+    try:
+        for tokens in sentences:
+            cost = len(tokens) or 1  # an endless run of empty sentences must end a window too
+            if window and size + cost > max_tokens:
+                yield window
+                window, size = [], 0
+            window.append(tokens)
+            size += cost
+    except Exception:
+        if window:  # a lazy source cannot give these again
             yield window
-            window, size = [], 0
-        window.append(tokens)
-        size += cost
+        raise
     if window:
         yield window

@@ -119,6 +119,17 @@ def test_embed_iter_reads_a_bounded_way_ahead(encoder):
     assert next(numbers) <= 11
 
 
+def test_embed_iter_gives_what_it_read_before_its_source_failed(encoder, expected):
+    def source():
+        yield from SENTENCES
+        raise OSError("the disk is gone")
+
+    results = []
+    with pytest.raises(OSError, match="disk"):
+        results.extend(encoder.embed_iter(source()))
+    assert_close(results, expected, "float32")
+
+
 def test_the_progress_bar(encoder, capsys):
     encoder.embed(SENTENCES)
     assert capsys.readouterr().err == ""
@@ -141,6 +152,7 @@ def test_pickling(make):
         ([[b"a"]], "sentence 0, position 0"),
         (["a", float("nan")], "sentence 1 is float"),
         ([None], "sentence 0 is NoneType"),
+        ({"text": ["a b", "c"]}, "sentences is dict"),
     ],
 )
 def test_what_is_no_string_is_named(encoder, sentences, message):

@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "checks.h"
+#include "gil.h"
 #include "instruction_sets.h"
 #include "lstm.h"
 #include "probes.h"
@@ -62,16 +63,6 @@ Precision precision_of(const std::string& name) {
   require(name == "float32" || name == "bfloat16" || name == "int8",
           "the precision must be float32, bfloat16 or int8");
   return name == "float32" ? kFloat32 : name == "bfloat16" ? kBfloat16 : kInt8;
-}
-
-template <typename Work>
-void without_gil(int threads, Work work) {
-  Team team(threads, [] {
-    const py::gil_scoped_acquire gil;
-    if (PyErr_CheckSignals()) throw py::error_already_set();
-  });
-  const py::gil_scoped_release unlocked;
-  work(team);
 }
 
 // Packs the matrices of one model side by side. It keeps the GIL, which guards its arena.
@@ -154,8 +145,7 @@ py::tuple run_bilstm(const BiLstm& lstm, const py::array& vectors, const py::arr
     state = py::make_tuple(result(call.step_rows[0], lstm.width(), call.last_hidden),
                            result(call.step_rows[0], lstm.cells(), call.last_cell));
   }
-  LstmWork work;
-  without_gil(threads, [&](Team& team) { work = lstm.run(call, team); });
+  const LstmWork work = without_gil(threads, [&](Team& team) { return lstm.run(call, team); });
   return py::make_tuple(outputs, state,
                         py::make_tuple(work.input, work.recurrent, work.projection));
 }
@@ -169,7 +159,6 @@ py::dict list_instruction_sets() {
 }  // namespace
 
 PYBIND11_MODULE(_cpu, module) {
-  const auto unlocked = py::call_guard<py::gil_scoped_release>();
   module.doc() = "The native CPU back end.";
   module.def("instruction_sets", &list_instruction_sets);
 
@@ -190,15 +179,18 @@ PYBIND11_MODULE(_cpu, module) {
   module.def(
       "multiply_add_rate",
       [](const std::string& isa, const std::string& precision) {
-        return multiply_add_rate(kernels_for(isa).products[precision_of(precision)]);
+        const Product& product = kernels_for(isa).products[precision_of(precision)];
+        return without_gil(1, [&](Team&) { return multiply_add_rate(product); });
       },
-      "isa"_a, "precision"_a, unlocked);
+      "isa"_a, "precision"_a);
   module.def(
       "read_rate",
       [](const std::string& isa, size_t working_set, int threads) {
-        return read_rate(kernels_for(isa), working_set, Team(threads));
+        const Kernels& kernels = kernels_for(isa);
+        return without_gil(threads,
+                           [&](Team& team) { return read_rate(kernels, working_set, team); });
       },
-      "isa"_a, "working_set"_a, "threads"_a, unlocked);
+      "isa"_a, "working_set"_a, "threads"_a);
 }
 
 }  // namespace elmo_fast::cpu

@@ -1,5 +1,6 @@
 """How `elmo_fast._cpu` is built: the kernels once for each instruction set, the rest once."""
 
+import os
 import subprocess
 from pathlib import Path
 
@@ -16,13 +17,18 @@ _X86_FLAGS = {
     "avx512_vnni": [*_AVX512, "-mavx512vnni"],
     "avx512_bf16": [*_AVX512, "-mavx512vnni", "-mavx512bf16"],
 }
+_NEW_INSTRUCTIONS = {
+    "-mavxvnni": "{vex} vpdpbusd %ymm0, %ymm0, %ymm0",
+    "-mavx512bf16": "vdpbf16ps %zmm0, %zmm0, %zmm0",
+}
 
 
 def recipe() -> Recipe:
     instruction_sets: dict[str, list[str]] = {"portable": []}
     instruction_sets |= {name: flags for name, flags in _X86_FLAGS.items() if _accepts(flags)}
-    # Fusing a multiply and an add only where the source says so keeps results bit-identical.
-    command = [*cxx_command(), "-ffp-contract=off"]
+    # Whatever CXXFLAGS says: the kernels round by adding and subtracting, and fusing a multiply and
+    # an add only where the source says so keeps results bit-identical.
+    command = [*cxx_command(), "-fno-fast-math", "-ffp-contract=off"]
     command.append("-DELMO_FAST_FOR_EACH_ISA(X)=" + " ".join(f"X({n})" for n in instruction_sets))
     units = [Unit("bindings", _HERE / "bindings.cpp", [*command, *binding_flags()])]
     for name, flags in instruction_sets.items():
@@ -34,9 +40,10 @@ def recipe() -> Recipe:
 
 
 def _accepts(flags: list[str]) -> bool:
-    """False for a compiler that is too old for them, or that targets another architecture."""
-    command = [*cxx_command(), *flags, "-Werror", "-fsyntax-only", "-x", "c++", "-"]
+    """False for a compiler or an assembler that is too old, or is for another architecture."""
+    source = "\n".join(f'asm("{_NEW_INSTRUCTIONS[f]}");' for f in flags if f in _NEW_INSTRUCTIONS)
+    command = [*cxx_command(), *flags, "-Werror", "-c", "-o", os.devnull, "-x", "c++", "-"]
     try:
-        return subprocess.run(command, input=b"", capture_output=True).returncode == 0
+        return subprocess.run(command, input=source.encode(), capture_output=True).returncode == 0
     except OSError as error:
         raise BuildError(f"no C++ compiler works ({command[0]}: {error.strerror})") from error

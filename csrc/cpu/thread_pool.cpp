@@ -58,7 +58,7 @@ class Waiter {
 
   void wake() {
     if (!asleep_) return;
-    std::lock_guard{mutex_};  // the waiter is now either before its check or fully asleep
+    const std::lock_guard lock(mutex_);  // so that the waiter is before its check, or fully asleep
     woken_.notify_one();
   }
 

@@ -130,7 +130,10 @@ class Engine:
     ) -> None:
         for place, group in enumerate(selection.groups):
             if 0 in group:
-                result[place] = sentences.vectors[self.arrays.index(sentences.tokens)][:, None]
+                for first in range(0, len(sentences.tokens), self.limits.tokens):
+                    part = slice(first, first + self.limits.tokens)
+                    tokens = self.arrays.index(sentences.tokens[part])
+                    result[place, part] = sentences.vectors[tokens][:, None]
 
         if len(state.hidden):
             starts = np.cumsum(sentences.lengths) - sentences.lengths

@@ -1,7 +1,10 @@
 """Threads, forks, workers and signals."""
 
 import multiprocessing
+import os
 import signal
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from threading import Event, Thread
 
@@ -89,3 +92,28 @@ def test_a_signal_is_handled_inside_a_native_call():
         signal.signal(signal.SIGALRM, before)
     assert not results
     assert_close(encoder.embed(TEXT[:3]), expected, "exact")
+
+
+def test_exit_while_a_daemon_thread_is_in_the_extension():
+    script = """
+import itertools, sys, threading, time
+from elmo_fast import _cpu
+
+class SlowExit:
+    def __del__(self, sleep=time.sleep):
+        sleep(0.5)
+
+sys.slow_exit = SlowExit()
+# No bytecode runs between these calls, so the thread can only be ended inside one.
+calls = map(_cpu.multiply_add_rate, itertools.repeat("portable"), itertools.repeat("float32"))
+threading.Thread(target=sum, args=[calls], daemon=True).start()
+"""
+    assert subprocess.run([sys.executable, "-c", script], timeout=120).returncode == 0
+
+
+def test_pinned_threads_get_a_warning(tiny_model, monkeypatch, set_threads):
+    set_threads(2)
+    monkeypatch.setenv("OMP_PROC_BIND", "true")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
+    with pytest.warns(UserWarning, match="2 threads are held to 1 .* unset OMP_PROC_BIND"):
+        Encoder(tiny_model, backend="cpu")

@@ -1,6 +1,8 @@
 """Hands a model's weights to the extension, and forwards the engine's calls."""
 
 import math
+import os
+import warnings
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -23,6 +25,7 @@ _HIGHWAY_TYPES = {"float32": "float32", "bfloat16": "bfloat16", "int8": "bfloat1
 _INPUT_PRODUCT_BYTES = 96 << 20
 _BATCH_OUTPUT_BYTES = 136 << 20
 _BATCH_STATE_BYTES = 112 << 20
+_PINNING_VARIABLES = ("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY")
 
 
 class CpuBackend(Backend):
@@ -41,6 +44,7 @@ class CpuBackend(Backend):
         self.arrays = NumpyArrays()
         self.limits = _limits(config)
         self.isa = isa.chosen()
+        _warn_if_pinned()
 
         native = extension.load()
         self._packer: Packer = native.Packer(self.isa)
@@ -137,3 +141,16 @@ def _limits(config: Config) -> Limits:
         distinct_tokens=4800,
         window_bytes=200 << 20,
     )
+
+
+def _warn_if_pinned() -> None:
+    """OpenMP pins the main thread, and the threads that it starts for us inherit its cores."""
+    variables = [name for name in _PINNING_VARIABLES if os.environ.get(name)]
+    if variables and hasattr(os, "sched_getaffinity"):
+        cores, threads = len(os.sched_getaffinity(0)), torch.get_num_threads()
+        if cores < threads:
+            warnings.warn(
+                f"elmo_fast's {threads} threads are held to {cores} of the cores; "
+                f"unset {' and '.join(variables)}",
+                stacklevel=1,
+            )
