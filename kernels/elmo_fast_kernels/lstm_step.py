@@ -67,8 +67,8 @@ TILINGS = {
         Tiling(MOST_ROWS, True, Tile(128, 128, 64, 8, 3), Tile(64, 128, 64, 4, 4)),
     ),
     torch.float32: (
-        Tiling(16, False, Tile(16, 64, 32, 4, 3), Tile(16, 16, 64, 4, 3)),
-        Tiling(64, False, Tile(16, 64, 32, 4, 3), Tile(16, 16, 64, 4, 3)),
+        Tiling(16, False, Tile(16, 128, 32, 4, 3), Tile(16, 16, 64, 4, 3)),
+        Tiling(64, False, Tile(16, 128, 32, 4, 3), Tile(16, 16, 64, 4, 3)),
         Tiling(MOST_ROWS, True, Tile(64, 64, 16, 4, 3), Tile(64, 64, 16, 4, 3)),
     ),
 }
