@@ -1,6 +1,7 @@
 """The processes that `torchrun` starts to train together. Without it there is one."""
 
 import hashlib
+import importlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -57,6 +58,9 @@ def join(device_type: str) -> Iterator[Processes]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield Processes(device)
         return
+    # The optimizers import this, and its default arguments keep any group that exists by then.
+    # Gloo's threads would outlive the interpreter, and at times abort a finished run.
+    importlib.import_module("torch.distributed.nn")
     dist.init_process_group("nccl" if device_type == "cuda" else "gloo")
     try:
         yield Processes(device, dist.get_rank(), dist.get_world_size())

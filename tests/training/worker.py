@@ -1,6 +1,7 @@
 """What each process of test_processes.py does: `torchrun -m tests.training.worker FOLDER`."""
 
 import sys
+import weakref
 from pathlib import Path
 
 import pytest
@@ -32,4 +33,6 @@ def work(folder, group):
 
 if __name__ == "__main__":
     with processes.join("cpu") as group:
+        world = weakref.ref(dist.group.WORLD)
         torch.save(work(Path(sys.argv[1]), group), Path(sys.argv[1], f"{group.rank}.pt"))
+    assert world() is None, "the group's threads live on, and can abort the exit"
