@@ -49,7 +49,11 @@ class Waiter {
  public:
   template <typename Condition>
   void wait(Condition condition) {
-    if (spin_until(condition, kSpinTime)) return;
+    // A thread that shares its core had better lose it here than in the middle of a task.
+    for (const auto end = Clock::now() + kSpinTime; Clock::now() < end;) {
+      std::this_thread::yield();
+      if (spin_until(condition, microseconds(2))) return;
+    }
     std::unique_lock lock(mutex_);
     asleep_ = true;
     woken_.wait(lock, condition);
