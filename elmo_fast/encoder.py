@@ -16,6 +16,7 @@ from elmo_fast.backends.arrays import Array
 from elmo_fast.checkpoints import load_files, load_model
 from elmo_fast.engine import DEFAULT_CACHE_BYTES, Engine, Layers, LayerSelection
 from elmo_fast.engine.read_ahead import one_ahead
+from elmo_fast.engine.results import SHARED_BLOCK_BYTES, sentence_copies
 from elmo_fast.engine.start_state import WARM_UP_TEXT, start_state
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
@@ -123,12 +124,10 @@ class Encoder:
         """
         batch = [sentences] if isinstance(sentences, str) else sentences
         checked = list(tokenized(batch, self._settings["tokenizer"]))  # before any work is done
+        selection = LayerSelection.parse(layers, self.num_layers)
         results = list(
-            self.embed_iter(
-                checked,
-                layers,
-                convert_to_tensor=convert_to_tensor,
-                show_progress_bar=show_progress_bar,
+            self._embed(
+                checked, selection, convert_to_tensor, show_progress_bar, SHARED_BLOCK_BYTES
             )
         )
         return results[0] if isinstance(sentences, str) else results
@@ -143,19 +142,8 @@ class Encoder:
     ) -> Iterator[Any]:
         """`embed`, lazily: it reads ahead by a bounded number of tokens."""
         selection = LayerSelection.parse(layers, self.num_layers)
-
-        def by_window() -> Iterator[Iterable[Any]]:
-            for values, lengths in self._run(sentences, selection, show_progress_bar):
-                values = values if selection.keep_axis else values[0]
-                yield self._split(values, lengths, convert_to_tensor)
-                del values
-
-        def results() -> Iterator[Any]:
-            # A GPU works on the next window while this one is copied out and used.
-            ahead = self._engine.backend.queues_work
-            yield from chain.from_iterable(one_ahead(by_window()) if ahead else by_window())
-
-        return results()
+        # Each on its own, so that keeping a few of a long stream holds no more than those.
+        return self._embed(sentences, selection, convert_to_tensor, show_progress_bar, 0)
 
     def encode(
         self,
@@ -193,6 +181,24 @@ class Encoder:
         pooled = pooled[0] if isinstance(sentences, str) else pooled
         return arrays.to_tensor(pooled) if convert_to_tensor else arrays.to_numpy(pooled)
 
+    def _embed(
+        self,
+        sentences: str | Iterable[Sentence],
+        selection: LayerSelection,
+        as_tensors: bool,
+        progress: bool,
+        block_bytes: int,
+    ) -> Iterator[Any]:
+        def by_window() -> Iterator[Iterable[Any]]:
+            for values, lengths in self._run(sentences, selection, progress):
+                values = values if selection.keep_axis else values[0]
+                yield self._split(values, lengths, as_tensors, block_bytes)
+                del values
+
+        # A GPU works on the next window while this one is copied out and used.
+        ahead = self._engine.backend.queues_work
+        yield from chain.from_iterable(one_ahead(by_window()) if ahead else by_window())
+
     def _run(
         self, sentences: str | Iterable[Sentence], selection: LayerSelection, progress: bool
     ) -> Iterator[tuple[Array, np.ndarray]]:
@@ -224,18 +230,19 @@ class Encoder:
         for half in window[: len(window) // 2], window[len(window) // 2 :]:
             yield from self._run_window(half, selection)
 
-    def _split(self, values: Array, lengths: np.ndarray, as_tensors: bool) -> Iterable[Any]:
+    def _split(
+        self, values: Array, lengths: np.ndarray, as_tensors: bool, block_bytes: int
+    ) -> Iterable[Any]:
         arrays = self._engine.arrays
         if as_tensors and self.device.type != "cpu":
             return arrays.to_tensor(values).split(lengths.tolist(), dim=-2)
         downloaded = arrays.download(values)
 
         def copies() -> Iterator[Any]:
-            """So that one kept result does not hold on to its whole window."""
-            for part in np.split(downloaded(), np.cumsum(lengths)[:-1], axis=-2):
-                # A window of one sentence may be huge, and on the CPU it is already its own array.
-                own = part if len(lengths) == 1 and self.device.type == "cpu" else part.copy()
-                yield torch.from_numpy(own) if as_tensors else own
+            # A window of one sentence may be huge, and on the CPU it is already its own array.
+            alone = len(lengths) == 1 and self.device.type == "cpu"
+            parts = [downloaded()] if alone else sentence_copies(downloaded(), lengths, block_bytes)
+            yield from map(torch.from_numpy, parts) if as_tensors else parts
 
         return copies()
 

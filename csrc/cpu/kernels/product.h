@@ -28,13 +28,14 @@ __attribute__((noinline)) void multiply_tile(const Tile& tile) {
   constexpr int kLinesInWord = kPanelVectors * kVectorBytes / kCacheLine;
   // A low tile reads so fast that a second stream only takes bandwidth from the first.
   constexpr int kPrefetches = kRows >= 4 || kRows == Dot::kRows ? kLinesInWord : 0;
-  const ptrdiff_t step = tile.prefetch_step / kLinesInWord;
+  const ptrdiff_t step = tile.prefetch_step;
   const ptrdiff_t end = Dot::kHeader + 4 * Dot::kParts * tile.words;
   ptrdiff_t at = Dot::kHeader;
   do {
-    ELMO_FAST_UNROLL for (int line = 0; line < kPrefetches; ++line, ahead += step) {
-      __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+    ELMO_FAST_UNROLL for (int line = 0; line < kPrefetches; ++line) {
+      __builtin_prefetch(reinterpret_cast<const void*>(ahead + line * kCacheLine), 0, 2);
     }
+    ahead += step;
     ELMO_FAST_UNROLL for (int part = 0; part < Dot::kParts; ++part, at += 4) {
       ELMO_FAST_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
         const auto weights = Dot::weights(load<Ints>(panel + v * kVectorBytes), part);
