@@ -275,4 +275,6 @@ def _warm_up_sentences(
 ) -> list[list[str]]:
     if warm_up is None or isinstance(warm_up, bool):
         return [line.split() for line in WARM_UP_TEXT] if warm_up else []
+    if not isinstance(warm_up, Iterable):
+        raise TypeError(f"warm_up is {warm_up!r}; expected True, or sentences")
     return list(tokenized([warm_up] if isinstance(warm_up, str) else warm_up, tokenizer))

@@ -75,9 +75,15 @@ def _resolve_device(device: str | torch.device, backend: str) -> torch.device:
         device = "cuda" if backend != "cpu" and torch.cuda.is_available() else "cpu"
     try:
         place = torch.device(device)
-    except RuntimeError as error:
+    except (RuntimeError, TypeError) as error:
         raise ValueError(f"device is {device!r}; try 'auto', 'cpu' or 'cuda:0'") from error
+    if place.type == "cpu":
+        return place
     if place.type != "cuda":
+        try:
+            torch.empty(0, device=place)
+        except (RuntimeError, AssertionError, ImportError) as error:  # each kind has its own
+            raise BackendError(f"device is '{place}', which torch cannot use here") from error
         return place
     if (place.index or 0) >= torch.cuda.device_count():
         raise BackendError(f"device is '{place}', but torch sees {torch.cuda.device_count()} GPUs")
