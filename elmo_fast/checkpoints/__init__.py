@@ -46,6 +46,8 @@ def load_model(source: str | os.PathLike[str]) -> Model:
 
 def load_files(options: str | os.PathLike[str], weights: str | os.PathLike[str]) -> Model:
     """The model in bilm-tf's options, and its weights or AllenNLP's. Either may be a URL."""
+    if weights in NAMES and not os.path.exists(weights):
+        raise ModelError(f"{weights}: has its own settings; give it as the model, with no options")
     if downloads.is_url(options) and downloads.is_url(weights):
         options, weights = downloads.fetch(str(options), str(weights))  # one error names both
     options_path = local_path(options)

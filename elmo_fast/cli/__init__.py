@@ -38,11 +38,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             return int(arguments.run(arguments) or 0)
         except (ValueError, OSError, BackendError) as error:
-            print(f"elmo-fast: error: {error}", file=sys.stderr)
+            print(f"elmo-fast: error: {_describe(error)}", file=sys.stderr)
             return 1
         except KeyboardInterrupt:
             print("elmo-fast: interrupted", file=sys.stderr)
             return _INTERRUPTED
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename is not None and error.filename2 is None:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:

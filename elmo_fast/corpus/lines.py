@@ -26,7 +26,7 @@ _NOT_TEXT = {
     b"%PDF-": "a PDF document",
     b"\xfd7zXZ": "compressed with xz",
     b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"BZh91AY&SY": "compressed with bzip2",
+    **{b"BZh%d1AY&SY" % level: "compressed with bzip2" for level in range(1, 10)},
 }
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = {

@@ -1,5 +1,6 @@
 """Mistakes are named, and leave everything as it was."""
 
+import bz2
 import sys
 from pathlib import Path
 
@@ -31,6 +32,7 @@ from tests.corpus.files import LINES, write_lines
         ("in out.h5 --encoding nonsense", 1, "not a known encoding"),
         ("in out.h5 --layers 3", 1, "no layer 3"),
         ("in out.h5 --weight-file w.hdf5", 1, "not both"),
+        ("in out.h5 --warm-up-file missing.txt", 1, "error: missing.txt: No such file"),
         ("in out.h5 --device nonsense", 1, "device is 'nonsense'"),
         ("in out.h5 --layers some", 2, "a list such as 0,2"),
         ("in out.h5 --all --top", 2, "not allowed with"),
@@ -42,6 +44,17 @@ def test_a_mistake_in_the_command(embed, words, status, message):
     write_lines("in", LINES[:2])
     assert message in embed(words, status)
     assert files.names() == ["in"]
+
+
+def test_a_named_model_takes_no_options(embed):
+    write_lines("in", LINES[:2])
+    assert "demo: has its own settings" in embed("in out.h5 --options-file in", 1, model="demo")
+
+
+@pytest.mark.parametrize("level", [1, 9])
+def test_bzip2_is_named_at_any_level(embed, level):
+    Path("in").write_bytes(bz2.compress(b"a b\n", level))
+    assert "compressed with bzip2" in embed("in out.h5", 1)
 
 
 def test_moses_names_its_extra(embed, monkeypatch):
