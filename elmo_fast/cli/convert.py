@@ -10,6 +10,9 @@ from elmo_fast.checkpoints import SOURCES, bilm_tf, folders, load_files, load_mo
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 
+# A name like these is most likely not meant for a folder.
+_FILE_SUFFIXES = (native.SUFFIX, ".hdf5", ".h5", ".pt", ".pth", ".th", ".onnx", ".zip", ".gz")
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help=SOURCES)
@@ -78,7 +81,7 @@ def _stands_for(folder: Path, weights: Path) -> bool:
 def _targets(output: Path, file_format: str) -> list[Path]:
     if file_format == "safetensors" and output.suffix == native.SUFFIX:
         return [output]
-    if output.is_file() or output.suffix in (native.SUFFIX, ".hdf5", ".h5"):
+    if output.is_file() or (output.suffix.lower() in _FILE_SUFFIXES and not output.is_dir()):
         raise ValueError(
             f"{output}: expected a folder or, with --format safetensors, a {native.SUFFIX} file"
         )

@@ -143,7 +143,11 @@ def test_full_disk_leaves_the_existing_output(folder, out, capfd, file_format):
 
 
 @pytest.mark.parametrize(
-    "arguments", [["out.hdf5"], ["out.hdf5", BILM_TF_FORMAT], ["out.safetensors", BILM_TF_FORMAT]]
+    "arguments",
+    [
+        *([name] for name in ("out.hdf5", "out.pt", "out.ONNX", "out.tar.gz")),
+        *([name, BILM_TF_FORMAT] for name in ("out.hdf5", "out.safetensors", "out.zip")),
+    ],
 )
 def test_output_that_does_not_fit_the_format(folder, tmp_path, capsys, arguments):
     assert convert(folder, tmp_path / arguments[0], *arguments[1:]) == 1
