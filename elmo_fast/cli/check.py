@@ -8,9 +8,10 @@ from pathlib import Path
 import torch
 
 from elmo_fast.backends import BACKENDS, COMPUTE_TYPES, check_settings
-from elmo_fast.checkpoints import NAMES, load_files, load_model
+from elmo_fast.checkpoints import SOURCES, load_files, load_model
 from elmo_fast.checkpoints.downloads import released_urls
-from elmo_fast.corpus.lines import InputError, read_lines
+from elmo_fast.corpus.formats import plain_sentences
+from elmo_fast.corpus.lines import InputError
 from elmo_fast.diagnostics import published
 from elmo_fast.diagnostics.survey import Measurement, Setting, settings, survey
 from elmo_fast.diagnostics.text import (
@@ -35,11 +36,7 @@ _HEADINGS = "back end,device,type,error,top layer,least cosine,latency ms,tokens
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "model",
-        help=f"a folder, a weights file, an archive, a URL, hf://owner/repo, or one of: "
-        f"{', '.join(NAMES)}",
-    )
+    parser.add_argument("model", help=SOURCES)
     parser.add_argument(
         "text",
         nargs="?",
@@ -110,7 +107,7 @@ def _texts(path: str | None, encoding: str | None) -> tuple[Text, Text]:
     """For the error, and for the speed."""
     if path is None:
         return english_text(), generated_text()
-    text = list(first_tokens(map(str.split, read_lines(path, encoding)), _READ_TOKENS))
+    text = list(first_tokens(plain_sentences(path, encoding), _READ_TOKENS))
     if not text:
         raise InputError(path, None, "it holds no tokens")
     return [sentence[:_ERROR_TOKENS] for sentence in spread_sample(text, _ERROR_TOKENS)], text

@@ -10,7 +10,8 @@ from pathlib import Path
 import torch
 
 from elmo_fast.checkpoints.bilm_tf_options import read_options
-from elmo_fast.corpus.lines import STANDARD_INPUT, read_lines
+from elmo_fast.corpus.formats import plain_sentences
+from elmo_fast.corpus.lines import STANDARD_INPUT
 from elmo_fast.errors import BackendError
 from elmo_fast.training import processes
 from elmo_fast.training.run import DEFAULT_PASSES, train
@@ -97,10 +98,10 @@ def run(arguments: argparse.Namespace) -> None:
             raise ValueError(f"{source} is a folder; name its files, as in {Path(source, '*')}")
         if source != STANDARD_INPUT and not Path(source).exists():
             raise FileNotFoundError(f"the corpus {source} does not exist")
-    lines = chain.from_iterable(read_lines(path, arguments.encoding) for path in arguments.corpus)
+    shards = [plain_sentences(source, arguments.encoding) for source in arguments.corpus]
     with processes.join("cuda" if on_gpu else "cpu") as group:
         train(
-            map(str.split, lines),
+            chain.from_iterable(shards),
             arguments.output,
             config,
             settings,

@@ -44,6 +44,17 @@ def format_of(source: Source) -> str | None:
     return next((name for name, suffixes in SUFFIXES.items() if suffix in suffixes), None)
 
 
+def plain_sentences(source: Source, encoding: str | None) -> Iterator[list[str]]:
+    """Each line's tokens, for the commands that read no other format."""
+    if (name := format_of(source)) not in (None, "text"):
+        warnings.warn(
+            f"{source} is named like {name}, but this command reads only plain text: "
+            "each whole line is taken as a sentence",
+            stacklevel=1,
+        )
+    return map(str.split, read_lines(source, encoding))
+
+
 @dataclass(frozen=True)
 class Reading:
     """How to read a file. Each field is the command's option of that name."""

@@ -41,6 +41,11 @@ def test_every_back_end_and_compute_type_gets_its_own_error(run, tiny_folder):
     assert "published" not in output
 
 
+def test_a_text_named_like_another_format_warns(run, tiny_folder, tmp_path):
+    (tmp_path / "a.csv").write_text("id,text\n1,Hello there\n")
+    assert "named like csv" in run(tiny_folder, tmp_path / "a.csv", *ONE_ROW)[1]
+
+
 def test_the_users_text_is_measured(run, tiny_folder, tmp_path):
     (tmp_path / "a.txt").write_bytes("Ärzte zahlen\r\n\r\n5 € heute".encode("cp1252"))
     status, output = run(tiny_folder, tmp_path / "a.txt", "--encoding", "cp1252", *ONE_ROW)

@@ -84,6 +84,13 @@ def test_a_setting_out_of_range_is_named(corpus, tmp_path, capsys, flag):
     assert f"{name}: '{value}' is not" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("name", "warns"), [("a.conllu", True), ("a.txt", False), ("a.en", False)])
+def test_a_corpus_named_like_another_format_warns(corpus, tiny_flags, capsys, name, warns):
+    renamed = corpus.rename(corpus.with_name(name))
+    assert train(renamed, corpus.with_name("out"), *tiny_flags, "--steps=1") == 0
+    assert ("reads only plain text" in capsys.readouterr().err) == warns
+
+
 def test_a_missing_gpu_is_named(corpus, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert train(corpus, tmp_path / "out", "--device=cuda") == 1
