@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from elmo_fast.backends import BACKENDS, COMPUTE_TYPES
-from elmo_fast.checkpoints import NAMES
+from elmo_fast.checkpoints import SOURCES
 from elmo_fast.corpus.corpus import Shard
 from elmo_fast.corpus.formats import SUFFIXES
 from elmo_fast.corpus.output import OUTPUT_DTYPES
@@ -32,15 +32,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _add_model(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
-    add(
-        "--model",
-        help="a folder, a weights file, an archive, a URL, hf://owner/repo, or one of: "
-        f"{', '.join(NAMES)} (default: original)",
-    )
+    add("--model", help=f"{SOURCES} (default: original)")
     add("--options-file", metavar="FILE", help="with --weight-file, in place of --model")
     add("--weight-file", metavar="FILE", help="bilm-tf's weights: a path or a URL")
-    add("--backend", choices=("auto", *BACKENDS), default="auto")
-    add("--compute-type", choices=("auto", *COMPUTE_TYPES), default="auto")
+    add("--backend", choices=("auto", *BACKENDS), default="auto", help="auto is the fastest here")
+    add(
+        "--compute-type",
+        choices=("auto", *COMPUTE_TYPES),
+        default="auto",
+        help="auto is float16 on the gpu back end, and float32 on the others",
+    )
     device = group.add_mutually_exclusive_group().add_argument
     device("--device", default="auto", help="auto (the default), cpu, cuda:0 and so on")
     device("--cuda-device", type=_at_least(-1), metavar="N", help="--device cuda:N; -1 is the CPU")
@@ -95,7 +96,7 @@ def _add_output(group: argparse._ArgumentGroup) -> None:
         layers(f"--{name}", dest="layers", action="store_const", const=name, help=summary)
     layers("--layers", type=_layers, help="all, top, average, sum, an index, or a list such as 0,2")
     add("--pooling", choices=("mean", "max"), help="one vector for each record, not each token")
-    add("--output-dtype", choices=OUTPUT_DTYPES, default="float32")
+    add("--output-dtype", choices=OUTPUT_DTYPES, default="float32", help="default: float32")
     add("--forget-sentences", action="store_true", help="leave out sentence_to_index")
     add("--use-sentence-keys", action="store_true", help="the keys are the texts, not numbers")
     add("--vocab-path", help=argparse.SUPPRESS)  # `allennlp elmo` took it, and did nothing with it
