@@ -17,6 +17,7 @@ from benchmarks.gpu_stages.stage import ROOT, Row, Setup, Skipped, Stage, checke
 from benchmarks.workload import SIZES
 from elmo_fast.backends import create_backend, persistent
 from elmo_fast.backends.base import PackedBatch, State
+from elmo_fast.backends.gpu.backend import GpuBackend
 from elmo_fast.backends.persistent import extension
 from elmo_fast.backends.persistent.selection import ROWS_VARIABLE
 from elmo_fast.model.config import RELEASED_SIZES, Config
@@ -106,13 +107,14 @@ def crossover(setup: Setup) -> Iterator[Row]:
     config, weights = setup.model.config, setup.model.weights
     with _no_fallback():
         backend = create_backend(config, weights, "gpu", setup.device, "float16")
+    assert isinstance(backend, GpuBackend)
     lstm = backend.persistent
     if lstm is None:
         raise Skipped(persistent.describe(config, setup.device))
     reference = create_backend(config, weights, "torch", setup.device, "float32")
     generator = np.random.default_rng(0)
-    vectors = generator.standard_normal((256, config.projection_dim), np.float32)
-    vectors = torch.from_numpy(vectors).to(setup.device)
+    values = generator.standard_normal((256, config.projection_dim), np.float32)
+    vectors = torch.from_numpy(values).to(setup.device)
     widths = config.projection_dim, config.cell_dim
     state = State(*(backend.arrays.zeros(config.lstm_layers, 2, 1, width) for width in widths))
     steps, sweep = (2, _SWEEP_ROWS[:2]) if setup.toy else (_SWEEP_STEPS, _SWEEP_ROWS)
