@@ -101,12 +101,3 @@ def check_shape(source: object, name: str, found: tuple[int, ...], wanted: tuple
 def check_finite(source: object, name: str, values: np.ndarray) -> None:
     if not np.isfinite(values).all():
         raise ModelError(f"{source}: tensor {name} holds NaN or infinity")
-
-
-def check_weights(source: object, config: Config, weights: Weights) -> None:
-    """Refuse missing, misshapen or non-finite CPU tensors. `source` names their file."""
-    for name, shape in weight_shapes(config).items():
-        if name not in weights:
-            raise ModelError(f"{source}: tensor {name}, of shape {shape}, is missing")
-        check_shape(source, name, weights[name].shape, shape)
-        check_finite(source, name, weights[name].detach().numpy())
