@@ -23,7 +23,7 @@ def _moses(language: str) -> Tokenizer:
         from sacremoses.corpus import NonbreakingPrefixes
     except ImportError as error:
         raise ValueError(
-            "moses needs an extra: run `pip install '.[moses]'` in the source folder"
+            "moses needs an extra: run `pip install -e '.[moses]'` in the source folder"
         ) from error
     # For a language that it does not know, Moses would silently use English rules.
     known = sorted(set(NonbreakingPrefixes().available_langs.values()))
