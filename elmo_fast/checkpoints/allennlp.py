@@ -213,7 +213,8 @@ class Checkpoint:
             warnings.warn(
                 "AllenNLP's weights do not say which activation and clips the biLM has, so the "
                 "released models' are assumed: relu, and clips of 3. If yours differ, give its "
-                "options.json: options= in Elmo.from_state_dict, or Encoder.from_files",
+                "options.json: options= in Elmo.from_state_dict, Encoder.from_files, or "
+                "--options-file on the command line",
                 stacklevel=4,
             )
         return sizes

@@ -69,7 +69,7 @@ def test_a_bare_bilm_with_the_callers_arguments(tiny_model):
 
 
 def test_settings_come_from_options_or_are_assumed_with_a_warning(tiny_model, tmp_path):
-    with pytest.warns(UserWarning, match=ASSUMED) as caught:
+    with pytest.warns(UserWarning, match=f"{ASSUMED}.*--options-file") as caught:
         elmo = Elmo.from_state_dict(state_of(tiny_model), dropout=0)
     assert caught[0].filename == __file__
     assert_close(mix(elmo), mix(make_elmo(tiny_model)), "exact")
