@@ -210,8 +210,9 @@ def test_every_engine_runs(text_file, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_pytest_benchmark_suite_runs(text_file, tmp_path):
+def test_the_pytest_benchmark_suite_runs(text_file, tmp_path, monkeypatch):
     pytest.importorskip("pytest_benchmark")
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would turn the timing off
     saved = tmp_path / "saved.json"
     options = f"--text={text_file}", "--size=toy", "--threads=1", f"--benchmark-json={saved}"
     suite = sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "benchmarks", *options
