@@ -169,7 +169,7 @@ class Encoder:
             parts.append(arrays.pool(values, lengths, pooling))
             del values
 
-        pooled = arrays.empty(sum(map(len, parts)), len(selection.groups), self.dim)
+        pooled = arrays.zeros(sum(map(len, parts)), len(selection.groups), self.dim)
         end = len(pooled)
         while parts:  # each is let go once it is copied
             part = parts.pop()

@@ -7,6 +7,18 @@
 #include "lstm_layer.h"
 
 namespace elmo_fast::cpu {
+namespace {
+
+// A virtual machine hands memory that lies unused for a second or two back to its host, and getting
+// it again is slow. Claimed at once, the pages are those that the last call has just freed.
+void touch_pages(float* values, ptrdiff_t count, const Team& team) {
+  constexpr ptrdiff_t kPageFloats = 1 << 10, kTaskFloats = 1 << 19;
+  team.for_each(count / kTaskFloats, [&](int task) {
+    for (ptrdiff_t i = 0; i < kTaskFloats; i += kPageFloats) values[task * kTaskFloats + i] = 0;
+  });
+}
+
+}  // namespace
 
 BiLstm::BiLstm(std::vector<LstmWeights> weights, LstmSettings settings)
     : weights_(std::move(weights)), settings_(settings) {
@@ -58,6 +70,7 @@ LstmWork BiLstm::run(const LstmCall& call, Team& team) const {
     table_rows = std::max({table_rows, first.table_rows, above.table_rows});
   }
 
+  touch_pages(call.outputs, 2 * call.layers * positions * width(), team);
   Scratch scratch;
   LstmLayer runner(weights_[0], settings_, rows, table_rows, *scratch, team);
   LstmWork work;

@@ -14,6 +14,8 @@ import torch
 # A numpy array or a torch tensor, as the back end chooses; never a mix.
 Array: TypeAlias = Any
 
+_PAGE_FLOATS = 1024
+
 
 def upload(array: np.ndarray, device: torch.device) -> torch.Tensor:
     """A copy from pageable memory would wait for all that is queued on a GPU's stream."""
@@ -55,7 +57,10 @@ class Arrays(Protocol):
 
 class NumpyArrays:
     def empty(self, *shape: int) -> np.ndarray:
-        return np.empty(shape, np.float32)
+        array = np.empty(shape, np.float32)
+        # Claim the pages now, or a virtual machine would hand them back to its host meanwhile.
+        array.reshape(-1)[::_PAGE_FLOATS] = 0
+        return array
 
     def zeros(self, *shape: int) -> np.ndarray:
         return np.zeros(shape, np.float32)
