@@ -24,6 +24,11 @@ LINES = st.text(f'ab東🙂"#, \t{FALSE_ENDS}', max_size=12)
 SENTENCES = st.lists(st.lists(WORDS, min_size=1, max_size=5), min_size=1, max_size=5)
 
 
+def gzipped(data):
+    """With no timestamp, which would give each xdist worker other test ids."""
+    return gzip.compress(data, mtime=0)
+
+
 @st.composite
 def savers(draw):
     encoding = draw(st.sampled_from(["utf-8", "utf-16-le", "utf-16-be", "utf-32-le"]))
@@ -35,7 +40,7 @@ def savers(draw):
         if drops_last_end and text != "\n" and not text.endswith("\n\n"):
             text = text.removesuffix("\n")
         data = (mark + text.replace("\n", end)).encode(encoding)
-        return gzip.compress(data) if compresses else data
+        return gzipped(data) if compresses else data
 
     return save
 
@@ -153,7 +158,7 @@ def test_keys_are_plain_distinct_and_reversible(names):
         ("café\n".encode("cp1252"), {"encoding": "cp1252"}, ["café"]),
         ("a b\nc\n".encode("utf-16-le"), {}, ["a b", "c"]),
         ("\ufeffa\n\ufeffb\n", {}, ["a", "b"]),
-        (gzip.compress(b"a\n") + gzip.compress(b"b\n"), {}, ["a", "b"]),
+        (gzipped(b"a\n") + gzipped(b"b\n"), {}, ["a", "b"]),
         ("# X\nNew\xa0York X\n", {"format": "conll"}, [["#", "New\xa0York"]]),
         ('"a b"\n["c"]\n', {"format": "jsonl"}, ["a b", ["c"]]),
         ('{"text": null}\n{"text": 1.50}\n', {"format": "jsonl"}, ["", "1.50"]),
@@ -193,7 +198,7 @@ def test_fasta_ids(read, options, expected):
     ("data", "options", "message"),
     [
         (b"a\n" * 9000 + b"\xe9\n", {}, "line 9001: .* --encoding"),
-        (gzip.compress(b"a b\n" * 9)[:-9], {}, "gzip data is damaged"),
+        (gzipped(b"a b\n" * 9)[:-9], {}, "gzip data is damaged"),
         (b"PK\x03\x04", {"format": "csv"}, "a spreadsheet"),
         ("a\n" + "b" * (MAX_CHARACTERS + 1), {}, "line 2: .* limit of 2,000,000"),
         (">a\n" + ("M" * 99_999 + "\n") * 21, {"format": "fasta"}, "line 1: .* limit"),
