@@ -198,7 +198,6 @@ def test_file_damaged_in_the_cache_says_what_to_delete(mirror, model):
 
 def start_loading(barrier=None):
     def work():
-        signal.signal(signal.SIGINT, signal.default_int_handler)
         if barrier:
             barrier.wait(SECONDS)
         load_model("small")
