@@ -155,11 +155,15 @@ class _Lines:
 def _describe(summary: Summary) -> str:
     whole, earlier, seconds = summary.whole, summary.earlier, summary.seconds
     counts = (
-        f"{whole.records:,} records, {whole.tokens:,} tokens, "
+        f"{_counted(whole.records, 'record')}, {_counted(whole.tokens, 'token')}, "
         f"{whole.cut_tokens:,} cut to the model's width"
     )
     if seconds is None:
         return f"{counts}; it was already finished"
-    resumed = f"resumed after {earlier.records:,} records; " if earlier.records else ""
+    resumed = f"resumed after {_counted(earlier.records, 'record')}; " if earlier.records else ""
     rate = (whole.tokens - earlier.tokens) / max(seconds, 1e-9)
     return f"{counts}; {resumed}{seconds:.2f} s, {rate:,.0f} tokens/s"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

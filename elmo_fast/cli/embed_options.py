@@ -1,6 +1,7 @@
 """The options of `elmo-fast embed`."""
 
 import argparse
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -19,7 +20,7 @@ _NAMED_LAYERS = ("all", "top", "average", "sum")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("input", metavar="INPUT", help="a file, plain or gzipped; - is stdin")
     parser.add_argument(
-        "output", metavar="OUTPUT", type=Path, help="an HDF5 file, or .npy for pooled vectors"
+        "output", metavar="OUTPUT", type=_file, help="an HDF5 file, or .npy for pooled vectors"
     )
     for title, add in (
         ("model", _add_model),
@@ -115,6 +116,12 @@ def _add_job(group: argparse._ArgumentGroup) -> None:
     )
     add("--file-friendly-logging", action="store_true", help="progress as lines, for a log")
     add("--quiet", action="store_true", help="no progress and no summary")
+
+
+def _file(text: str) -> Path:
+    if not os.path.basename(text):  # Path would drop the slash
+        raise argparse.ArgumentTypeError(f"{text!r} names a folder; add a file's name, as out.h5")
+    return Path(text)
 
 
 def _at_least(least: int) -> Callable[[str], int]:

@@ -34,6 +34,7 @@ from tests.corpus.files import LINES, write_lines
         ("in out.h5 --weight-file w.hdf5", 1, "not both"),
         ("in out.h5 --warm-up-file missing.txt", 1, "error: missing.txt: No such file"),
         ("in out.h5 --device nonsense", 1, "device is 'nonsense'"),
+        ("in results/", 2, "names a folder"),
         ("in out.h5 --layers some", 2, "a list such as 0,2"),
         ("in out.h5 --all --top", 2, "not allowed with"),
         ("in out.h5 --shard 4/4", 2, "from 0 to N - 1"),
