@@ -12,6 +12,7 @@ from elmo_fast.backends.arrays import Array
 from elmo_fast.backends.base import Backend, PackedBatch, State
 from elmo_fast.engine.layers import LayerSelection
 from elmo_fast.engine.packing import longest_first, pack_chunk
+from elmo_fast.engine.results import Order, by_layer
 from elmo_fast.engine.token_cache import TokenCache
 from elmo_fast.model.vocabulary import TokenIds, Vocabulary
 
@@ -27,6 +28,15 @@ class Sentences(NamedTuple):
     vectors: Array  # (distinct tokens, P)
     tokens: np.ndarray  # (lengths.sum(),) int32
     lengths: np.ndarray  # (sentences,) int64
+
+
+class _Target(NamedTuple):
+    """What a run fills."""
+
+    selection: LayerSelection
+    values: Array  # (selected layers * tokens, 2, P)
+    rows: np.ndarray  # (selected layers, tokens): of `values`
+    final: State | None  # a row for each sentence
 
 
 class Engine:
@@ -99,63 +109,67 @@ class Engine:
             self.arrays.zeros(*shape, self.config.cell_dim),
         )
 
-    def run(self, sentences: Sentences, selection: LayerSelection, state: State) -> Array:
-        """(selected layers, tokens, dim), from a state of one row or of a row a sentence."""
+    def window_tokens(self, selection: LayerSelection) -> int:
+        """How many tokens a front end should hand over at once."""
+        return self.limits.window_bytes // (4 * self.config.dim * len(selection.groups))
+
+    def run(
+        self, sentences: Sentences, selection: LayerSelection, state: State, order: Order
+    ) -> Array:
+        """(selected layers * tokens, dim), from a state of one row or of a row a sentence."""
         state = State(*(part[: selection.depth] for part in state))
-        return self._run(sentences, selection, state, final=None)
+        return self._run(sentences, selection, state, order, final=None)
 
     def run_carrying(
         self, sentences: Sentences, selection: LayerSelection, state: State
     ) -> tuple[Array, State]:
-        """As `run`, and the state that each sentence leaves. `state` is not changed."""
+        """(selected layers, tokens, dim), and the state that each sentence leaves."""
         final = self.zero_state(len(sentences.lengths))
         final.hidden[:], final.cell[:] = state
-        return self._run(sentences, selection, state, final), final
+        values = self._run(sentences, selection, state, by_layer, final)
+        return values.reshape(len(selection.groups), len(sentences.tokens), self.config.dim), final
 
     def _run(
-        self, sentences: Sentences, selection: LayerSelection, state: State, final: State | None
-    ) -> Array:
-        width = self.config.projection_dim
-        result = self.arrays.empty(len(selection.groups), len(sentences.tokens), 2, width)
-        self._within_memory(lambda: self._fill(sentences, selection, state, result, final))
-        return result.reshape(*result.shape[:2], 2 * width)
-
-    def _fill(
         self,
         sentences: Sentences,
         selection: LayerSelection,
         state: State,
-        result: Array,
+        order: Order,
         final: State | None,
-    ) -> None:
-        for place, group in enumerate(selection.groups):
+    ) -> Array:
+        rows = order(len(selection.groups), sentences.lengths)
+        values = self.arrays.empty(rows.size, 2, self.config.projection_dim)
+        target = _Target(selection, values, rows, final)
+        self._within_memory(lambda: self._fill(sentences, state, target))
+        if selection.divisor != 1:
+            values /= selection.divisor
+        return values.reshape(rows.size, self.config.dim)
+
+    def _fill(self, sentences: Sentences, state: State, target: _Target) -> None:
+        index = self.arrays.index
+        for rows, group in zip(target.rows, target.selection.groups, strict=True):
             if 0 in group:
-                for first in range(0, len(sentences.tokens), self.limits.tokens):
+                for first in range(0, len(rows), self.limits.tokens):
                     part = slice(first, first + self.limits.tokens)
-                    tokens = self.arrays.index(sentences.tokens[part])
-                    result[place, part] = sentences.vectors[tokens][:, None]
+                    vectors = sentences.vectors[index(sentences.tokens[part])]
+                    target.values[index(rows[part])] = vectors[:, None]
 
         if len(state.hidden):
             starts = np.cumsum(sentences.lengths) - sentences.lengths
             order = longest_first(sentences.lengths)
             for first in range(0, len(order), self.limits.rows):
                 rows = order[first : first + self.limits.rows]
-                self._run_batch(sentences, rows, starts[rows], selection, state, result, final)
-
-        if selection.divisor != 1:
-            result /= selection.divisor
+                self._run_batch(sentences, rows, starts[rows], state, target)
 
     def _run_batch(
         self,
         sentences: Sentences,
         rows: np.ndarray,
         starts: np.ndarray,
-        selection: LayerSelection,
         state: State,
-        result: Array,
-        final: State | None,
+        target: _Target,
     ) -> None:
-        lengths = sentences.lengths[rows]
+        lengths, final = sentences.lengths[rows], target.final
         if state.hidden.shape[2] > 1:
             state = State(*(part[:, :, self.arrays.index(rows)] for part in state))
         step = 0
@@ -164,7 +178,7 @@ class Engine:
             batch = PackedBatch(chunk.step_rows, sentences.tokens[chunk.positions])
             keep_state = final is not None or chunk.rows_left > 0
             outputs, left = self.backend.run_lstm(sentences.vectors, batch, state, keep_state)
-            self._place(outputs, chunk.positions, selection, result)
+            self._place(outputs, chunk.positions, target)
             del outputs  # or two chunks' worth would be held during the next call
             if left is not None:
                 state = State(*(part[:, :, : chunk.rows_left] for part in left))
@@ -173,15 +187,14 @@ class Engine:
                     final.hidden[:, :, ran], final.cell[:, :, ran] = left
             step += len(chunk.step_rows)
 
-    def _place(
-        self, outputs: Array, positions: np.ndarray, selection: LayerSelection, result: Array
-    ) -> None:
+    def _place(self, outputs: Array, positions: np.ndarray, target: _Target) -> None:
         """Move a chunk's outputs from each direction's reading order to the sentences' own."""
-        for direction, targets in enumerate(self.arrays.index(positions)):
-            for place, group in enumerate(selection.groups):
-                half = result[place, :, direction]
+        rows = self.arrays.index(target.rows[:, positions])
+        for direction in range(2):
+            half = target.values[:, direction]
+            for place, group in enumerate(target.selection.groups):
                 for layer in filter(None, group):
                     if layer == group[0]:
-                        half[targets] = outputs[layer - 1, direction]
+                        half[rows[place, direction]] = outputs[layer - 1, direction]
                     else:
-                        half[targets] += outputs[layer - 1, direction]
+                        half[rows[place, direction]] += outputs[layer - 1, direction]
