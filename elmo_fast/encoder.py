@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import chain
 from typing import Any
 
@@ -21,6 +21,7 @@ from elmo_fast.engine.start_state import WARM_UP_TEXT, start_state
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 from elmo_fast.model.config import Config
+from elmo_fast.model.weights import DisposableWeights
 from elmo_fast.sentences import Sentence, Tokenizer, tokenized, windows
 
 _POOLINGS = ("mean", "max")
@@ -71,7 +72,7 @@ class Encoder:
             "cache_bytes": cache_bytes,
         }
         if not isinstance(model, Model):
-            model = load_model(model)
+            model = _disposable(load_model(model))
         self._vocabulary = model.vocabulary
         self._engine = Engine(
             create_backend(model.config, model.weights, backend, device, compute_type), cache_bytes
@@ -86,7 +87,7 @@ class Encoder:
         **settings: Any,
     ) -> "Encoder":
         """From a pair of bilm-tf files. The settings are the constructor's."""
-        return cls(load_files(options_file, weight_file), **settings)
+        return cls(_disposable(load_files(options_file, weight_file)), **settings)
 
     @property
     def dim(self) -> int:
@@ -278,6 +279,10 @@ class Encoder:
             f"Encoder(dim={self.dim}, num_layers={self.num_layers}, backend={self.backend!r}, "
             f"device={str(self.device)!r}, compute_type={self.compute_type!r})"
         )
+
+
+def _disposable(model: Model) -> Model:
+    return replace(model, weights=DisposableWeights(model.weights))
 
 
 def _warm_up_sentences(

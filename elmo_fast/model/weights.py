@@ -23,6 +23,10 @@ CHAR_TABLE = "_token_embedder._char_embedding_weights"
 WORD_TABLE = "_token_embedder._word_embedding_weights"
 
 
+class DisposableWeights(dict[str, torch.Tensor]):
+    """Nobody else holds them, so a back end that is sure to run may remove those it has copied."""
+
+
 class AffineNames(NamedTuple):
     weight: str
     bias: str

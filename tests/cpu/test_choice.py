@@ -8,7 +8,7 @@ import weakref
 import pytest
 
 from elmo_fast import BackendError, Encoder, backends
-from elmo_fast.backends.cpu import extension, isa
+from elmo_fast.backends.cpu import CpuBackend, extension, isa
 from elmo_fast.cli import main
 from elmo_fast.model.seeded import seeded_model
 from tests.support.models import TINY
@@ -77,3 +77,22 @@ def test_the_weights_that_it_was_given_are_let_go(compute_type):
     gc.collect()
     assert all(storage() is None for storage in storages)
     assert encoder.embed("a b").shape == (3, 2, encoder.dim)
+
+
+@pytest.mark.parametrize("from_files", [False, True])
+def test_a_model_from_disk_is_let_go_as_it_is_packed(tiny_folder, monkeypatch, from_files):
+    storages, held = [], []
+    pack = CpuBackend._pack
+
+    def watched(self, weights, name, *arguments, **settings):
+        held.append(sum(storage() is not None for storage in storages))
+        storages.append(weakref.ref(weights[name].untyped_storage()))
+        return pack(self, weights, name, *arguments, **settings)
+
+    monkeypatch.setattr(CpuBackend, "_pack", watched)
+    if from_files:
+        files = tiny_folder / "options.json", tiny_folder / "weights.hdf5"
+        Encoder.from_files(*files, backend="cpu")
+    else:
+        Encoder(tiny_folder, backend="cpu")
+    assert set(held) == {0}

@@ -123,6 +123,8 @@ class CpuBackend(Backend):
         bias = self._keep(weights, bias_name) if bias_name else None
         packed = self._packer.pack(matrix, bias, precision, gates, torch.get_num_threads())
         self._packed[name] = packed
+        if isinstance(weights, names.DisposableWeights):
+            del weights[name]  # its pages serve for the next matrix
         return packed
 
     def _keep(self, weights: names.Weights, name: str) -> np.ndarray:
