@@ -16,7 +16,7 @@ from elmo_fast.backends.arrays import Array
 from elmo_fast.checkpoints import load_files, load_model
 from elmo_fast.engine import DEFAULT_CACHE_BYTES, Engine, Layers, LayerSelection
 from elmo_fast.engine.read_ahead import one_ahead
-from elmo_fast.engine.results import Order, by_layer, by_sentence, sentence_views
+from elmo_fast.engine.results import SHARED_BLOCK_BYTES, sentence_copies
 from elmo_fast.engine.start_state import WARM_UP_TEXT, start_state
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
@@ -127,7 +127,9 @@ class Encoder:
         checked = list(tokenized(batch, self._settings["tokenizer"]))  # before any work is done
         selection = LayerSelection.parse(layers, self.num_layers)
         results = list(
-            self._embed(checked, selection, convert_to_tensor, show_progress_bar, apart=False)
+            self._embed(
+                checked, selection, convert_to_tensor, show_progress_bar, SHARED_BLOCK_BYTES
+            )
         )
         return results[0] if isinstance(sentences, str) else results
 
@@ -142,7 +144,7 @@ class Encoder:
         """`embed`, lazily: it reads ahead by a bounded number of tokens."""
         selection = LayerSelection.parse(layers, self.num_layers)
         # Each on its own, so that keeping a few of a long stream holds no more than those.
-        return self._embed(sentences, selection, convert_to_tensor, show_progress_bar, apart=True)
+        return self._embed(sentences, selection, convert_to_tensor, show_progress_bar, 0)
 
     def encode(
         self,
@@ -162,14 +164,13 @@ class Encoder:
         selection = LayerSelection.parse(layers, self.num_layers)
         if pooling not in _POOLINGS:
             raise ValueError(f"pooling is {pooling!r}; expected 'mean' or 'max'")
-        arrays, count = self._engine.arrays, len(selection.groups)
+        arrays = self._engine.arrays
         parts = []
-        for values, lengths in self._run(sentences, selection, by_layer, show_progress_bar):
-            values = values.reshape(count, len(values) // count, self.dim)
+        for values, lengths in self._run(sentences, selection, show_progress_bar):
             parts.append(arrays.pool(values, lengths, pooling))
             del values
 
-        pooled = arrays.zeros(sum(map(len, parts)), count, self.dim)
+        pooled = arrays.zeros(sum(map(len, parts)), len(selection.groups), self.dim)
         end = len(pooled)
         while parts:  # each is let go once it is copied
             part = parts.pop()
@@ -187,11 +188,12 @@ class Encoder:
         selection: LayerSelection,
         as_tensors: bool,
         progress: bool,
-        apart: bool,
+        block_bytes: int,
     ) -> Iterator[Any]:
         def by_window() -> Iterator[Iterable[Any]]:
-            for values, lengths in self._run(sentences, selection, by_sentence, progress):
-                yield self._split(values, lengths, selection, as_tensors, apart)
+            for values, lengths in self._run(sentences, selection, progress):
+                values = values if selection.keep_axis else values[0]
+                yield self._split(values, lengths, as_tensors, block_bytes)
                 del values
 
         # A GPU works on the next window while this one is copied out and used.
@@ -199,30 +201,27 @@ class Encoder:
         yield from chain.from_iterable(one_ahead(by_window()) if ahead else by_window())
 
     def _run(
-        self,
-        sentences: str | Iterable[Sentence],
-        selection: LayerSelection,
-        order: Order,
-        progress: bool,
+        self, sentences: str | Iterable[Sentence], selection: LayerSelection, progress: bool
     ) -> Iterator[tuple[Array, np.ndarray]]:
-        """(layers * tokens, dim) and the sentences' lengths, for one window after another."""
+        """(layers, tokens, dim) and the sentences' lengths, for one window after another."""
+        engine = self._engine
         sentences = [sentences] if isinstance(sentences, str) else sentences
         total = len(sentences) if isinstance(sentences, Sized) else None
-        max_tokens = self._engine.window_tokens(selection)
+        max_tokens = engine.limits.window_bytes // (4 * self.dim * len(selection.groups))
         # Even a disabled bar takes a share of one sentence's time.
         with tqdm(total=total, unit=" sentences") if progress else nullcontext() as bar:
             for window in windows(tokenized(sentences, self._settings["tokenizer"]), max_tokens):
-                yield from self._run_window(window, selection, order)
+                yield from self._run_window(window, selection)
                 if bar is not None:
                     bar.update(len(window))
 
     def _run_window(
-        self, window: list[list[str]], selection: LayerSelection, order: Order
+        self, window: list[list[str]], selection: LayerSelection
     ) -> Iterator[tuple[Array, np.ndarray]]:
         """A window whose results do not fit on the device runs as two."""
         try:
             text = self._engine.read_text(window, self._vocabulary)
-            values = self._engine.run(text, selection, self._start, order)
+            values = self._engine.run(text, selection, self._start)
         except torch.OutOfMemoryError:
             if len(window) == 1:
                 raise
@@ -230,32 +229,23 @@ class Encoder:
             yield values, text.lengths
             return
         for half in window[: len(window) // 2], window[len(window) // 2 :]:
-            yield from self._run_window(half, selection, order)
+            yield from self._run_window(half, selection)
 
     def _split(
-        self,
-        values: Array,
-        lengths: np.ndarray,
-        selection: LayerSelection,
-        as_tensors: bool,
-        apart: bool,
+        self, values: Array, lengths: np.ndarray, as_tensors: bool, block_bytes: int
     ) -> Iterable[Any]:
-        """With `apart`, the arrays on the host share no memory."""
-        arrays, on_cpu = self._engine.arrays, self.device.type == "cpu"
-        if as_tensors and not on_cpu:
-            return sentence_views(arrays.to_tensor(values), lengths, selection)
+        arrays = self._engine.arrays
+        if as_tensors and self.device.type != "cpu":
+            return arrays.to_tensor(values).split(lengths.tolist(), dim=-2)
         downloaded = arrays.download(values)
 
-        def on_host() -> Iterator[Any]:
-            parts: Iterator[np.ndarray]
-            if apart and len(lengths) > 1:
-                parts = map(np.copy, sentence_views(downloaded(), lengths, selection))
-            else:  # a GPU's results arrive in pinned memory, which is scarce
-                block = downloaded() if on_cpu else downloaded().copy()
-                parts = sentence_views(block, lengths, selection)
+        def copies() -> Iterator[Any]:
+            # A window of one sentence may be huge, and on the CPU it is already its own array.
+            alone = len(lengths) == 1 and self.device.type == "cpu"
+            parts = [downloaded()] if alone else sentence_copies(downloaded(), lengths, block_bytes)
             yield from map(torch.from_numpy, parts) if as_tensors else parts
 
-        return on_host()
+        return copies()
 
     def __getstate__(self) -> dict[str, Any]:
         weights = self._engine.backend.weights()

@@ -8,6 +8,7 @@ import pytest
 
 from elmo_fast import Encoder
 from elmo_fast.backends.arrays import NumpyArrays
+from elmo_fast.engine.results import sentence_copies
 from elmo_fast.engine.token_cache import TokenCache
 from tests.support.compare import assert_close
 from tests.support.models import random_sentences, reference_vectors
@@ -79,13 +80,15 @@ def test_the_cache_is_bounded_and_drops_the_least_recently_used():
     assert len(cache) == 3
 
 
-def test_a_result_holds_on_to_one_window_at_most(encoder):
-    def held_bytes(array):
-        return array.nbytes if array.base is None else array.base.nbytes
-
-    window_bytes = 160 * 3 * encoder.dim * 4
-    encoder._engine.limits = replace(encoder._engine.limits, window_bytes=window_bytes)
-    together, lazily = encoder.embed(TEXT), list(encoder.embed_iter(TEXT))
-    assert together[0].nbytes < held_bytes(together[0])
-    assert max(map(held_bytes, together)) <= window_bytes < sum(part.nbytes for part in together)
-    assert list(map(held_bytes, lazily)) == [part.nbytes for part in together]
+@pytest.mark.parametrize("block_bytes", [0, 100, 10_000])
+def test_a_result_holds_on_to_one_block_at_most(block_bytes):
+    values, lengths = (
+        np.arange(72, dtype=np.float32).reshape(2, 12, 3),
+        np.array([0, 1, 2, 7, 0, 2]),
+    )
+    parts = list(sentence_copies(values, lengths, block_bytes))
+    assert [part.shape[1] for part in parts] == lengths.tolist()
+    assert_close(np.concatenate(parts, axis=1), values, "exact")
+    for part in filter(np.size, parts):
+        assert part.flags.c_contiguous
+        assert part.base.nbytes <= max(part.nbytes, min(block_bytes, values.nbytes))

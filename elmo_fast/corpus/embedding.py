@@ -12,7 +12,6 @@ import torch
 
 from elmo_fast.encoder import Encoder
 from elmo_fast.engine import DEFAULT_CACHE_BYTES, Layers, LayerSelection
-from elmo_fast.engine.results import by_sentence, sentence_views
 from elmo_fast.model import Model
 
 # A kill loses the batch in hand, so it is sized to take under half a minute on a slow core. The
@@ -59,11 +58,13 @@ class Embedding:
 
     @property
     def pooled_shape(self) -> tuple[int, ...]:
-        return (*self._selection.axis, self._config.dim)
+        layer_axis = (len(self._selection.groups),) if self._selection.keep_axis else ()
+        return (*layer_axis, self._config.dim)
 
     @property
     def batch_tokens(self) -> int:
-        config, window = self._config, self._engine.window_tokens(self._selection)
+        config = self._config
+        window = self._engine.limits.window_bytes // (4 * config.dim * len(self._selection.groups))
         if self._encoder.device.type != "cpu":
             return window
         work = _MULTIPLY_ADDS_PER_THREAD.get(self._encoder.backend, 0) * torch.get_num_threads()
@@ -78,14 +79,13 @@ class Embedding:
             self._engine.cache.clear()
         if self._pooling is not None:
             return list(self._encoder.encode(sentences, self._layers, self._pooling))
+        keep_axis = self._selection.keep_axis
         windows = [
-            (self._engine.arrays.download(values), lengths)
-            for values, lengths in self._encoder._run(
-                sentences, self._selection, by_sentence, False
-            )
+            (self._engine.arrays.download(values if keep_axis else values[0]), lengths)
+            for values, lengths in self._encoder._run(sentences, self._selection, False)
         ]
         return chain.from_iterable(
-            sentence_views(downloaded(), lengths, self._selection)
+            np.split(downloaded(), np.cumsum(lengths)[:-1], axis=-2)
             for downloaded, lengths in windows
         )
 

@@ -12,7 +12,6 @@ from elmo_fast.backends.arrays import Array
 from elmo_fast.backends.base import Backend, PackedBatch, State
 from elmo_fast.engine.layers import LayerSelection
 from elmo_fast.engine.packing import longest_first, pack_chunk
-from elmo_fast.engine.results import Order, by_layer
 from elmo_fast.engine.token_cache import TokenCache
 from elmo_fast.model.vocabulary import TokenIds, Vocabulary
 
@@ -28,15 +27,6 @@ class Sentences(NamedTuple):
     vectors: Array  # (distinct tokens, P)
     tokens: np.ndarray  # (lengths.sum(),) int32
     lengths: np.ndarray  # (sentences,) int64
-
-
-class _Target(NamedTuple):
-    """What a run fills."""
-
-    selection: LayerSelection
-    values: Array  # (selected layers * tokens, 2, P)
-    rows: np.ndarray  # (selected layers, tokens): of `values`
-    final: State | None  # a row for each sentence
 
 
 class Engine:
@@ -109,67 +99,63 @@ class Engine:
             self.arrays.zeros(*shape, self.config.cell_dim),
         )
 
-    def window_tokens(self, selection: LayerSelection) -> int:
-        """How many tokens a front end should hand over at once."""
-        return self.limits.window_bytes // (4 * self.config.dim * len(selection.groups))
-
-    def run(
-        self, sentences: Sentences, selection: LayerSelection, state: State, order: Order
-    ) -> Array:
-        """(selected layers * tokens, dim), from a state of one row or of a row a sentence."""
+    def run(self, sentences: Sentences, selection: LayerSelection, state: State) -> Array:
+        """(selected layers, tokens, dim), from a state of one row or of a row a sentence."""
         state = State(*(part[: selection.depth] for part in state))
-        return self._run(sentences, selection, state, order, final=None)
+        return self._run(sentences, selection, state, final=None)
 
     def run_carrying(
         self, sentences: Sentences, selection: LayerSelection, state: State
     ) -> tuple[Array, State]:
-        """(selected layers, tokens, dim), and the state that each sentence leaves."""
+        """As `run`, and the state that each sentence leaves. `state` is not changed."""
         final = self.zero_state(len(sentences.lengths))
         final.hidden[:], final.cell[:] = state
-        values = self._run(sentences, selection, state, by_layer, final)
-        return values.reshape(len(selection.groups), len(sentences.tokens), self.config.dim), final
+        return self._run(sentences, selection, state, final), final
 
     def _run(
+        self, sentences: Sentences, selection: LayerSelection, state: State, final: State | None
+    ) -> Array:
+        width = self.config.projection_dim
+        result = self.arrays.empty(len(selection.groups), len(sentences.tokens), 2, width)
+        self._within_memory(lambda: self._fill(sentences, selection, state, result, final))
+        return result.reshape(*result.shape[:2], 2 * width)
+
+    def _fill(
         self,
         sentences: Sentences,
         selection: LayerSelection,
         state: State,
-        order: Order,
+        result: Array,
         final: State | None,
-    ) -> Array:
-        rows = order(len(selection.groups), sentences.lengths)
-        values = self.arrays.empty(rows.size, 2, self.config.projection_dim)
-        target = _Target(selection, values, rows, final)
-        self._within_memory(lambda: self._fill(sentences, state, target))
-        if selection.divisor != 1:
-            values /= selection.divisor
-        return values.reshape(rows.size, self.config.dim)
-
-    def _fill(self, sentences: Sentences, state: State, target: _Target) -> None:
-        index = self.arrays.index
-        for rows, group in zip(target.rows, target.selection.groups, strict=True):
+    ) -> None:
+        for place, group in enumerate(selection.groups):
             if 0 in group:
-                for first in range(0, len(rows), self.limits.tokens):
+                for first in range(0, len(sentences.tokens), self.limits.tokens):
                     part = slice(first, first + self.limits.tokens)
-                    vectors = sentences.vectors[index(sentences.tokens[part])]
-                    target.values[index(rows[part])] = vectors[:, None]
+                    tokens = self.arrays.index(sentences.tokens[part])
+                    result[place, part] = sentences.vectors[tokens][:, None]
 
         if len(state.hidden):
             starts = np.cumsum(sentences.lengths) - sentences.lengths
             order = longest_first(sentences.lengths)
             for first in range(0, len(order), self.limits.rows):
                 rows = order[first : first + self.limits.rows]
-                self._run_batch(sentences, rows, starts[rows], state, target)
+                self._run_batch(sentences, rows, starts[rows], selection, state, result, final)
+
+        if selection.divisor != 1:
+            result /= selection.divisor
 
     def _run_batch(
         self,
         sentences: Sentences,
         rows: np.ndarray,
         starts: np.ndarray,
+        selection: LayerSelection,
         state: State,
-        target: _Target,
+        result: Array,
+        final: State | None,
     ) -> None:
-        lengths, final = sentences.lengths[rows], target.final
+        lengths = sentences.lengths[rows]
         if state.hidden.shape[2] > 1:
             state = State(*(part[:, :, self.arrays.index(rows)] for part in state))
         step = 0
@@ -178,7 +164,7 @@ class Engine:
             batch = PackedBatch(chunk.step_rows, sentences.tokens[chunk.positions])
             keep_state = final is not None or chunk.rows_left > 0
             outputs, left = self.backend.run_lstm(sentences.vectors, batch, state, keep_state)
-            self._place(outputs, chunk.positions, target)
+            self._place(outputs, chunk.positions, selection, result)
             del outputs  # or two chunks' worth would be held during the next call
             if left is not None:
                 state = State(*(part[:, :, : chunk.rows_left] for part in left))
@@ -187,14 +173,15 @@ class Engine:
                     final.hidden[:, :, ran], final.cell[:, :, ran] = left
             step += len(chunk.step_rows)
 
-    def _place(self, outputs: Array, positions: np.ndarray, target: _Target) -> None:
+    def _place(
+        self, outputs: Array, positions: np.ndarray, selection: LayerSelection, result: Array
+    ) -> None:
         """Move a chunk's outputs from each direction's reading order to the sentences' own."""
-        rows = self.arrays.index(target.rows[:, positions])
-        for direction in range(2):
-            half = target.values[:, direction]
-            for place, group in enumerate(target.selection.groups):
+        for direction, targets in enumerate(self.arrays.index(positions)):
+            for place, group in enumerate(selection.groups):
+                half = result[place, :, direction]
                 for layer in filter(None, group):
                     if layer == group[0]:
-                        half[rows[place, direction]] = outputs[layer - 1, direction]
+                        half[targets] = outputs[layer - 1, direction]
                     else:
-                        half[rows[place, direction]] += outputs[layer - 1, direction]
+                        half[targets] += outputs[layer - 1, direction]

@@ -37,11 +37,6 @@ class LayerSelection:
         return cls(groups)
 
     @property
-    def axis(self) -> tuple[int, ...]:
-        """What a result's shape begins with."""
-        return (len(self.groups),) if self.keep_axis else ()
-
-    @property
     def depth(self) -> int:
         """The LSTM layers that have to run."""
         return max(map(max, self.groups))
