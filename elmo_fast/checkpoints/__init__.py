@@ -24,11 +24,15 @@ SOURCES = "a folder, a weights file, an archive, a URL, hf://owner/repo, or " + 
 _DEMO_FOLDER = Path(__file__).parent.parent / "demo"
 
 
-def load_model(source: str | os.PathLike[str]) -> Model:
+def load_model(
+    source: str | os.PathLike[str], options: str | os.PathLike[str] | None = None
+) -> Model:
     """The model of a name, a folder, a weights file, an archive, a URL or `hf://owner/repo`.
 
-    Only a string can be a name, and a name beats a folder.
+    Only a string can be a name, and a name beats a folder. With `options`, this is `load_files`.
     """
+    if options is not None:
+        return load_files(options, source)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"the model is {source!r}; expected a name, a path or a URL")
     if source == "demo":

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from elmo_fast.backends import BACKENDS, COMPUTE_TYPES, check_settings
-from elmo_fast.checkpoints import SOURCES, load_files, load_model
+from elmo_fast.checkpoints import SOURCES, load_model
 from elmo_fast.checkpoints.downloads import released_urls
 from elmo_fast.corpus.formats import plain_sentences
 from elmo_fast.corpus.lines import InputError
@@ -62,10 +62,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise ValueError(f"--seconds is {arguments.seconds}; expected a positive number")
     chosen = _settings(arguments)
     error_text, speed_text = _texts(arguments.text, arguments.encoding)
-    if arguments.options_file:
-        model = load_files(arguments.options_file, arguments.model)
-    else:
-        model = load_model(arguments.model)
+    model = load_model(arguments.model, arguments.options_file)
 
     tokens, threads = count_tokens(error_text), torch.get_num_threads()
     print(f"Error: relative, against the reference in float64, on {tokens} tokens")

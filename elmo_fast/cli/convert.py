@@ -6,7 +6,7 @@ import tempfile
 import warnings
 from pathlib import Path
 
-from elmo_fast.checkpoints import SOURCES, bilm_tf, folders, load_files, load_model, native
+from elmo_fast.checkpoints import SOURCES, bilm_tf, folders, load_model, native
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 
@@ -35,10 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     for target in targets:
         if target.exists() and not arguments.overwrite:
             raise FileExistsError(f"{target} exists; add --overwrite to replace it")
-    if arguments.options_file:
-        model = load_files(arguments.options_file, arguments.model)
-    else:
-        model = load_model(arguments.model)
+    model = load_model(arguments.model, arguments.options_file)
     if arguments.format == "bilm-tf":
         bilm_tf.check_can_hold(model)
         for reader, reason in bilm_tf.unable_readers(model):

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from tqdm import tqdm
 
 from elmo_fast.backends import check_settings
-from elmo_fast.checkpoints import load_files, load_model
+from elmo_fast.checkpoints import load_model
 from elmo_fast.cli.embed_options import add_arguments
 from elmo_fast.corpus.corpus import Corpus
 from elmo_fast.corpus.embedding import Embedding
@@ -109,10 +109,7 @@ def _layers(arguments: Namespace) -> Any:
 def _load(arguments: Namespace, settings: dict[str, Any]) -> Embedding:
     given = (arguments.model, arguments.weight_file, "original")
     source = next(source for source in given if source is not None)
-    if arguments.options_file is None:
-        model = load_model(source)
-    else:
-        model = load_files(arguments.options_file, source)
+    model = load_model(source, arguments.options_file)
     return Embedding(model, _public_name(source), **settings)
 
 

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor, nn
 
-from elmo_fast.checkpoints import downloads, load_files, load_model
+from elmo_fast.checkpoints import downloads, load_model
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 from elmo_fast.model.vocabulary import ByteVocabulary
@@ -24,12 +24,7 @@ def read_model(options_file: OptionsFile, weight_file: WeightFile) -> Model:
     """With no `options_file`, `weight_file` is any model that `Encoder` takes."""
     if weight_file is None:
         raise ValueError("weight_file is None; give the model's weights")
-    if isinstance(weight_file, Model):
-        model = weight_file
-    elif options_file is None:
-        model = load_model(weight_file)
-    else:
-        model = load_files(options_file, weight_file)
+    model = weight_file if isinstance(weight_file, Model) else load_model(weight_file, options_file)
     if not isinstance(model.vocabulary, ByteVocabulary) or model.config.word_dim:
         raise ModelError(
             "this model has its own dictionaries, and AllenNLP's classes spell tokens in bytes; "

@@ -13,7 +13,6 @@ import pytest
 
 from elmo_fast import BackendError, ElmoEmbedder, ElmoTokenEmbedder, Encoder
 from elmo_fast.checkpoints import downloads
-from elmo_fast.compat import parameters
 from tests.support.compare import assert_close
 from tests.support.models import SENTENCES, TINY
 
@@ -140,7 +139,9 @@ def test_a_missing_gpu_is_named_before_anything_is_loaded():
 @pytest.mark.parametrize("kind", [ElmoEmbedder, ElmoTokenEmbedder])
 def test_the_default_model_is_the_original(kind, tiny_model, monkeypatch):
     asked = []
-    monkeypatch.setattr(parameters, "load_files", lambda *files: asked.append(files) or tiny_model)
+    monkeypatch.setattr(
+        "elmo_fast.checkpoints.load_files", lambda *files: asked.append(files) or tiny_model
+    )
     kind()
     assert asked == [downloads.released_urls("original")]
 
