@@ -204,10 +204,9 @@ class Encoder:
         self, sentences: str | Iterable[Sentence], selection: LayerSelection, progress: bool
     ) -> Iterator[tuple[Array, np.ndarray]]:
         """(layers, tokens, dim) and the sentences' lengths, for one window after another."""
-        engine = self._engine
         sentences = [sentences] if isinstance(sentences, str) else sentences
         total = len(sentences) if isinstance(sentences, Sized) else None
-        max_tokens = engine.limits.window_bytes // (4 * self.dim * len(selection.groups))
+        max_tokens = self._engine.window_tokens(selection)
         # Even a disabled bar takes a share of one sentence's time.
         with tqdm(total=total, unit=" sentences") if progress else nullcontext() as bar:
             for window in windows(tokenized(sentences, self._settings["tokenizer"]), max_tokens):

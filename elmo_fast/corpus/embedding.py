@@ -63,8 +63,7 @@ class Embedding:
 
     @property
     def batch_tokens(self) -> int:
-        config = self._config
-        window = self._engine.limits.window_bytes // (4 * config.dim * len(self._selection.groups))
+        config, window = self._config, self._engine.window_tokens(self._selection)
         if self._encoder.device.type != "cpu":
             return window
         work = _MULTIPLY_ADDS_PER_THREAD.get(self._encoder.backend, 0) * torch.get_num_threads()

@@ -99,6 +99,10 @@ class Engine:
             self.arrays.zeros(*shape, self.config.cell_dim),
         )
 
+    def window_tokens(self, selection: LayerSelection) -> int:
+        """How many tokens a front end should hand over at once."""
+        return self.limits.window_bytes // (4 * self.config.dim * len(selection.groups))
+
     def run(self, sentences: Sentences, selection: LayerSelection, state: State) -> Array:
         """(selected layers, tokens, dim), from a state of one row or of a row a sentence."""
         state = State(*(part[: selection.depth] for part in state))
