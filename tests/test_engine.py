@@ -92,3 +92,12 @@ def test_a_result_holds_on_to_one_block_at_most(block_bytes):
     for part in filter(np.size, parts):
         assert part.flags.c_contiguous
         assert part.base.nbytes <= max(part.nbytes, min(block_bytes, values.nbytes))
+
+
+def test_embed_shares_blocks_and_embed_iter_does_not(encoder):
+    def held_bytes(array):
+        return array.nbytes if array.base is None else array.base.nbytes
+
+    together, lazily = encoder.embed(TEXT), list(encoder.embed_iter(TEXT))
+    assert together[0].nbytes < held_bytes(together[0])
+    assert list(map(held_bytes, lazily)) == [part.nbytes for part in together]

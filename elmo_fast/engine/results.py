@@ -14,7 +14,7 @@ def sentence_copies(
     """Cut (..., tokens, dim). Neighbours share an allocation of up to `block_bytes`."""
     block, left = np.empty(0, values.dtype), values.size
     for part in np.split(values, np.cumsum(lengths)[:-1], axis=-2):
-        if part.size > len(block):
+        if part.size > len(block) or not len(block):  # even an empty view holds a used-up block
             size = max(part.size, min(left, block_bytes // values.itemsize))
             block = np.empty(size, values.dtype)
         copy, block = block[: part.size].reshape(part.shape), block[part.size :]
