@@ -6,7 +6,8 @@ import re
 from pathlib import Path
 
 from elmo_fast.backends import BACKENDS, COMPUTE_TYPES
-from elmo_fast.cli.inputs import add_input_arguments, at_least
+from elmo_fast.cli.inputs import add_input_arguments
+from elmo_fast.cli.values import at_least
 from elmo_fast.corpus.corpus import Shard
 from elmo_fast.corpus.writers import OUTPUT_DTYPES
 from elmo_fast.sources import SOURCES

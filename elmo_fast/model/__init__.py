@@ -23,3 +23,5 @@ class Model:
     files: tuple[Path, ...] = field(default=(), compare=False)  # the local ones that loading read
     softmax: Softmax | None = None  # loaded only when it is asked for
     sentence_markers: bool = True  # whether the model's own program added <S> and </S>
+    tokenizer: str | None = None  # the name of what split its training text, where that is known
+    language: str | None = None  # of that tokenizer, if it takes one
