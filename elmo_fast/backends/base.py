@@ -66,6 +66,8 @@ class Backend(ABC):
     queues_work = False  # its calls return before their results are ready
     may_overflow = False  # `encode_tokens` may give NaN, for `encode_tokens_in_float32` to redo
     cache_bytes = DEFAULT_CACHE_BYTES  # for all that is kept about tokens, unless the user chooses
+    # What was chosen by timing on this device, as JSON can hold it. `create_backend` takes it back.
+    tuning: dict[str, Any] | None = None
 
     def device_lock(self) -> AbstractContextManager[object]:
         """Held, perhaps several times over, around all work on arrays that calls share."""

@@ -2,6 +2,7 @@
 
 import importlib
 import warnings
+from typing import Any
 
 import torch
 
@@ -27,8 +28,12 @@ def create_backend(
     backend: str = "auto",
     device: str | torch.device = "auto",
     compute_type: str = "auto",
+    tuning: dict[str, Any] | None = None,
 ) -> Backend:
-    """An explicit back end works or raises. "auto" falls back to `torch`, and warns once why."""
+    """An explicit back end works or raises. "auto" falls back to `torch`, and warns once why.
+
+    `tuning` is an earlier back end's, whose choices this one then repeats without timing anything.
+    """
     check_settings(backend, device, compute_type)
     place = _resolve_device(device, backend)
 
