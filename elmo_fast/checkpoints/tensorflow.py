@@ -48,6 +48,7 @@ def load(index: Path, options: Path | None, with_softmax: bool) -> Model:
         model,
         files=(index, *shards, *filter(None, [options])),
         sentence_markers=_GOOGLES_MIX not in bundle.entries,
+        carried_state=True,
     )
     return _with_softmax(model, bundle) if with_softmax else model
 

@@ -14,6 +14,15 @@ if TYPE_CHECKING:  # so that a command's help can read `config` without importin
 
 
 @dataclass(frozen=True)
+class LearnedMix:
+    """A weighted sum of the layers, as a task model or a Hub module learned it."""
+
+    name: str  # its place in the checkpoint, such as "text_field_embedder.elmo.scalar_mix_0"
+    weights: tuple[float, ...]  # one for each layer: gamma times the softmax of the parameters
+    layer_norm: bool | None  # whether each layer was normalised first; None if nothing records it
+
+
+@dataclass(frozen=True)
 class Model:
     """What every loader returns. No trace of the file format is left in it."""
 
@@ -25,3 +34,7 @@ class Model:
     sentence_markers: bool = True  # whether the model's own program added <S> and </S>
     tokenizer: str | None = None  # the name of what split its training text, where that is known
     language: str | None = None  # of that tokenizer, if it takes one
+    mixes: tuple[LearnedMix, ...] = ()
+    # Whether training always carried the LSTM's state from one sentence to the next, as bilm-tf's
+    # did. Such a model never saw the zero state, and predicts better from a warm one.
+    carried_state: bool = False
