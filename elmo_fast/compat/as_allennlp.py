@@ -8,16 +8,15 @@ from importlib.util import module_from_spec
 from types import ModuleType
 from typing import Any
 
-from elmo_fast.compat.bilm import _ElmoBiLm
-from elmo_fast.compat.boundaries import remove_sentence_boundaries
-from elmo_fast.compat.cell import LstmCellWithProjection
-from elmo_fast.compat.character_encoder import Highway, _ElmoCharacterEncoder
-from elmo_fast.compat.characters import ELMoCharacterMapper, batch_to_ids
-from elmo_fast.compat.elmo import Elmo, ElmoTokenEmbedder
-from elmo_fast.compat.embedder import DEFAULT_BATCH_SIZE, ElmoEmbedder
-from elmo_fast.compat.lstm import ElmoLstm
-from elmo_fast.compat.parameters import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
-from elmo_fast.compat.scalar_mix import ScalarMix
+from elmo_fast.compat.modules.bilm import _ElmoBiLm
+from elmo_fast.compat.modules.cell import LstmCellWithProjection
+from elmo_fast.compat.modules.character_encoder import Highway, _ElmoCharacterEncoder
+from elmo_fast.compat.modules.characters import ELMoCharacterMapper, batch_to_ids
+from elmo_fast.compat.modules.elmo import Elmo, ElmoTokenEmbedder, remove_sentence_boundaries
+from elmo_fast.compat.modules.embedder import DEFAULT_BATCH_SIZE, ElmoEmbedder
+from elmo_fast.compat.modules.lstm import ElmoLstm
+from elmo_fast.compat.modules.parameters import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
+from elmo_fast.compat.modules.scalar_mix import ScalarMix
 
 _logger = logging.getLogger(__name__)
 

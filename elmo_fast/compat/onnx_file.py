@@ -6,9 +6,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from elmo_fast.compat.character_encoder import _ElmoCharacterEncoder
-from elmo_fast.compat.differentiable import all_layers
-from elmo_fast.compat.lstm import ElmoLstm
+from elmo_fast.compat.modules.character_encoder import _ElmoCharacterEncoder
+from elmo_fast.compat.modules.lstm import ElmoLstm
+from elmo_fast.compat.runtime.differentiable import all_layers
 from elmo_fast.errors import ModelError
 from elmo_fast.extras import require
 from elmo_fast.model import Model

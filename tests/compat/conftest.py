@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.seeded import seeded_model
-from elmo_fast.compat import engines
+from elmo_fast.compat.runtime import engines
 from elmo_fast.engine import Engine
 from tests.compat.record import CONFIG, RECORDED
 from tests.parity.peer import read_results

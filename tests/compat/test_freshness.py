@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from benchmarks.seeded import seeded_model
-from elmo_fast.compat.freshness import Stamp
+from elmo_fast.compat.runtime.freshness import Stamp
 from tests.compat.jobs import CALLS, WORDS, word_ids
 from tests.compat.support import IDS, differ, make_elmo, mix
 from tests.support.compare import assert_close

@@ -6,8 +6,8 @@ from torch import Tensor
 
 from elmo_fast.backends.arrays import Array
 from elmo_fast.backends.base import State
-from elmo_fast.compat.characters import marker_characters, read_characters
-from elmo_fast.compat.words import word_vectors
+from elmo_fast.compat.runtime.ids import read_characters, word_vectors
+from elmo_fast.compat.runtime.markers import marker_characters
 from elmo_fast.engine import Engine, LayerSelection, Sentences
 from elmo_fast.model.weights import CHAR_TABLE, Weights
 

@@ -7,8 +7,8 @@ from torch import Tensor
 
 from elmo_fast.backends import trainable
 from elmo_fast.backends.base import State
-from elmo_fast.compat.characters import marker_characters, read_characters
-from elmo_fast.compat.words import word_vectors
+from elmo_fast.compat.runtime.ids import read_characters, word_vectors
+from elmo_fast.compat.runtime.markers import marker_characters
 from elmo_fast.engine.packing import longest_first, pack_chunk
 from elmo_fast.model.config import Config
 from elmo_fast.model.weights import CHAR_TABLE, Weights

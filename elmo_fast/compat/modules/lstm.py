@@ -14,18 +14,17 @@ from torch import Tensor, nn
 
 from elmo_fast.backends.base import State
 from elmo_fast.checkpoints import bilm_tf
-from elmo_fast.compat import differentiable, states
-from elmo_fast.compat.boundaries import find_gap
-from elmo_fast.compat.cell import LstmCellWithProjection
-from elmo_fast.compat.eager import eager, exporting, warn
-from elmo_fast.compat.parameters import LSTM, assign, gather, is_plain
+from elmo_fast.compat.modules.cell import LstmCellWithProjection
+from elmo_fast.compat.modules.parameters import LSTM, assign, gather, is_plain
+from elmo_fast.compat.runtime import differentiable, states
+from elmo_fast.compat.runtime.eager import eager, exporting, warn
+from elmo_fast.compat.runtime.markers import find_gap
 from elmo_fast.engine.packing import longest_first
+from elmo_fast.migrations_compat import upgrade_cell
 from elmo_fast.model import Model
 from elmo_fast.model.config import Config
 from elmo_fast.model.weights import DIRECTIONS, weight_shapes
 from elmo_fast.sources import local_path
-
-_LstmWeights = LstmCellWithProjection  # its name in the first release's pickles
 
 
 class ElmoLstm(nn.Module):
@@ -82,18 +81,13 @@ class ElmoLstm(nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        first = self.forward_layers[0]
         if "_config" not in state:  # pickled by AllenNLP
+            first = self.forward_layers[0]
             clips = first.memory_cell_clip_value, first.state_projection_clip_value
             self._config = self._config_with(*clips)
         for _, direction, cell in self._cells():
-            if isinstance(cell, LstmCellWithProjection) and not hasattr(cell, "go_forward"):
-                # The first release's cells held only weights. What was set on them is kept.
-                sizes = self.input_size, self.hidden_size, self.cell_size
-                clips = self._config.cell_clip, self._config.projection_clip
-                with torch.device("meta"):
-                    settings = vars(LstmCellWithProjection(*sizes, not direction, 0.0, *clips))
-                vars(cell).update(settings | vars(cell))
+            if isinstance(cell, LstmCellWithProjection):
+                vars(cell).update(upgrade_cell(vars(cell), self._config, not direction))
 
     def load_weights(self, weight_file: str | os.PathLike[str]) -> None:
         """Read the LSTMs of bilm-tf's HDF5 file, a path or a URL."""

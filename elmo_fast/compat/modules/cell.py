@@ -6,8 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from elmo_fast.compat.eager import exporting
-from elmo_fast.compat.parameters import is_plain_linear
+from elmo_fast.compat.modules.parameters import is_plain_linear
+from elmo_fast.compat.runtime.eager import exporting
 from elmo_fast.model.config import Config
 
 

@@ -1,8 +1,27 @@
-"""Sentence markers in padded batches."""
+"""The sentence markers `<S>` and `</S>`, and their places in a padded batch."""
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+
+from elmo_fast.model import vocabulary
+from elmo_fast.model.vocabulary import ByteVocabulary
+
+# AllenNLP's ids are one higher than bilm-tf's, because 0 is its padding.
+FILLER, END_WORD = vocabulary.FILLER + 1, vocabulary.END_WORD + 1
+
+
+def marker_characters(width: int) -> np.ndarray:
+    """(2, width): the ids of `<S>` and `</S>`."""
+    spelling = ByteVocabulary(width)
+    return spelling.ids(spelling.markers).characters
+
+
+def marker_tensor(width: int, device: torch.device) -> torch.Tensor:
+    """`marker_characters`, made in a way that a graph can record."""
+    markers = vocabulary.BEGIN_SENTENCE, vocabulary.END_SENTENCE
+    words = [[vocabulary.BEGIN_WORD, marker, vocabulary.END_WORD] for marker in markers]
+    return F.pad(torch.tensor(words, device=device) + 1, (0, width - 3), value=FILLER)
 
 
 def find_gap(present: np.ndarray) -> int | None:
@@ -31,12 +50,3 @@ def record_markers(
     ends = present.sum(dim=1)[:, None, None] + 1
     marked = torch.where(steps == ends, markers[1], F.pad(values, (0, 0, 1, 1)))
     return torch.where(steps == 0, markers[0], marked), (steps <= ends)[:, :, 0]
-
-
-def remove_sentence_boundaries(
-    tensor: torch.Tensor, mask: torch.Tensor
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """(batch, steps, dim) and its mask, without each sentence's first and last position."""
-    steps = torch.arange(2, tensor.shape[1], device=tensor.device)
-    inner = steps < mask.sum(dim=1, keepdim=True)
-    return torch.where(inner[:, :, None], tensor[:, 1:-1], 0), inner

@@ -12,10 +12,10 @@ import torch
 from tqdm.auto import tqdm
 
 from elmo_fast.backends.choice import check_settings
-from elmo_fast.compat.bilm import _ElmoBiLm
-from elmo_fast.compat.boundaries import remove_sentence_boundaries
-from elmo_fast.compat.characters import batch_to_ids, token_lists
-from elmo_fast.compat.parameters import (
+from elmo_fast.compat.modules.bilm import _ElmoBiLm
+from elmo_fast.compat.modules.characters import batch_to_ids, token_lists
+from elmo_fast.compat.modules.elmo import remove_sentence_boundaries
+from elmo_fast.compat.modules.parameters import (
     DEFAULT_OPTIONS_FILE,
     DEFAULT_WEIGHT_FILE,
     OptionsFile,

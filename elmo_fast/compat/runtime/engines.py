@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from elmo_fast.backends.choice import check_settings, create_backend
-from elmo_fast.compat.freshness import Stamp
+from elmo_fast.compat.runtime.freshness import Stamp
 from elmo_fast.engine import Engine
 from elmo_fast.model.config import Config
 from elmo_fast.model.weights import CHAR_TABLE, Weights, weight_shapes

@@ -12,10 +12,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from elmo_fast.compat import differentiable, frozen, states
-from elmo_fast.compat.engines import Engines
-from elmo_fast.compat.fork import avoid_lost_threads
-from elmo_fast.compat.words import CACHED_WORDS, read_words
+from elmo_fast.compat.runtime import differentiable, frozen, states
+from elmo_fast.compat.runtime.engines import Engines
+from elmo_fast.compat.runtime.fork import avoid_lost_threads
+from elmo_fast.compat.runtime.ids import CACHED_WORDS, read_words
 from elmo_fast.model.config import Config
 from elmo_fast.model.weights import CHAR_TABLE, Weights
 

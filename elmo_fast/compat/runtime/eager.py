@@ -8,7 +8,7 @@ from typing import ParamSpec, TypeVar
 
 import torch
 
-from elmo_fast.compat.fork import avoid_lost_threads
+from elmo_fast.compat.runtime.fork import avoid_lost_threads
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -37,7 +37,7 @@ def exporting() -> bool:
     """Whether `torch.export` or `torch.onnx.export` is recording this call."""
     if not torch.compiler.is_compiling():
         return False
-    from elmo_fast.compat import tracing  # late, as it imports the compiler
+    from elmo_fast.compat.runtime import tracing  # late, as it imports the compiler
 
     return tracing.is_exporting()
 
@@ -45,7 +45,7 @@ def exporting() -> bool:
 def warn(message: str) -> None:
     """A warning that breaks no graph."""
     if torch.compiler.is_compiling():
-        from elmo_fast.compat import tracing
+        from elmo_fast.compat.runtime import tracing
 
         tracing.warn(message)
     else:

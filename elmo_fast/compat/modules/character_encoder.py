@@ -10,10 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from elmo_fast.checkpoints.bilm_tf_options import config_from_options, options_from_config
-from elmo_fast.compat import differentiable
-from elmo_fast.compat.characters import marker_tensor, read_characters, record_characters
-from elmo_fast.compat.eager import eager, exporting
-from elmo_fast.compat.parameters import (
+from elmo_fast.compat.modules.parameters import (
     TOKEN_ENCODER,
     OptionsFile,
     WeightFile,
@@ -23,6 +20,11 @@ from elmo_fast.compat.parameters import (
     is_plain_linear,
     read_model,
 )
+from elmo_fast.compat.runtime import differentiable
+from elmo_fast.compat.runtime.eager import eager, exporting
+from elmo_fast.compat.runtime.ids import read_characters, record_characters
+from elmo_fast.compat.runtime.markers import marker_tensor
+from elmo_fast.migrations_compat import upgrade_highway
 from elmo_fast.model.weights import weight_shapes
 
 
@@ -40,9 +42,7 @@ class Highway(nn.Module):
         self._activation = activation
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if not hasattr(self, "_activation"):  # pickled by the first release
-            self._activation = F.relu
+        super().__setstate__(upgrade_highway(state, F.relu))
 
     def computes(self, layers: int) -> bool:
         """Whether a call would give just what the reference makes of the weights."""
@@ -58,9 +58,6 @@ class Highway(nn.Module):
             keep = gate.sigmoid()
             inputs = keep * inputs + (1 - keep) * self._activation(transform)
         return inputs
-
-
-_Highways = Highway  # its name in the first release's pickles
 
 
 class _ElmoCharacterEncoder(nn.Module):

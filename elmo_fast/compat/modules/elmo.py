@@ -8,16 +8,15 @@ import torch
 from torch import Tensor, nn
 
 from elmo_fast.checkpoints import allennlp
-from elmo_fast.compat.bilm import _ElmoBiLm
-from elmo_fast.compat.boundaries import remove_sentence_boundaries
-from elmo_fast.compat.eager import warn
-from elmo_fast.compat.parameters import (
+from elmo_fast.compat.modules.bilm import _ElmoBiLm
+from elmo_fast.compat.modules.parameters import (
     DEFAULT_OPTIONS_FILE,
     DEFAULT_WEIGHT_FILE,
     OptionsFile,
     WeightFile,
 )
-from elmo_fast.compat.scalar_mix import ScalarMix
+from elmo_fast.compat.modules.scalar_mix import ScalarMix
+from elmo_fast.compat.runtime.eager import warn
 from elmo_fast.sources import local_path
 
 
@@ -222,3 +221,10 @@ class ElmoTokenEmbedder(nn.Module):
     def forward(self, elmo_tokens: Tensor, word_inputs: Tensor | None = None) -> Tensor:
         [vectors] = self._elmo(elmo_tokens, word_inputs)["elmo_representations"]
         return vectors if self._projection is None else self._projection(vectors)
+
+
+def remove_sentence_boundaries(tensor: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """(batch, steps, dim) and its mask, without each sentence's first and last position."""
+    steps = torch.arange(2, tensor.shape[1], device=tensor.device)
+    inner = steps < mask.sum(dim=1, keepdim=True)
+    return torch.where(inner[:, :, None], tensor[:, 1:-1], 0), inner

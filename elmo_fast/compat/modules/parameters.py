@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from elmo_fast.checkpoints import load_model
-from elmo_fast.compat.fork import avoid_lost_threads
+from elmo_fast.compat.runtime.fork import avoid_lost_threads
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 from elmo_fast.model.vocabulary import ByteVocabulary

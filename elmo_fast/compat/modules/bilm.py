@@ -8,15 +8,10 @@ from torch import Tensor, nn
 
 from elmo_fast.backends.arrays import Array
 from elmo_fast.backends.choice import check_settings
-from elmo_fast.compat import differentiable, frozen
-from elmo_fast.compat.boundaries import record_markers
-from elmo_fast.compat.character_encoder import _ElmoCharacterEncoder
-from elmo_fast.compat.characters import token_lists
-from elmo_fast.compat.eager import eager, exporting, warn
-from elmo_fast.compat.engines import Engines
-from elmo_fast.compat.fork import avoid_lost_threads
-from elmo_fast.compat.lstm import ElmoLstm
-from elmo_fast.compat.parameters import (
+from elmo_fast.compat.modules.character_encoder import _ElmoCharacterEncoder
+from elmo_fast.compat.modules.characters import token_lists
+from elmo_fast.compat.modules.lstm import ElmoLstm
+from elmo_fast.compat.modules.parameters import (
     OptionsFile,
     WeightFile,
     gather,
@@ -24,7 +19,12 @@ from elmo_fast.compat.parameters import (
     parameter,
     read_model,
 )
-from elmo_fast.compat.words import CACHED_WORDS, read_words
+from elmo_fast.compat.runtime import differentiable, frozen
+from elmo_fast.compat.runtime.eager import eager, exporting, warn
+from elmo_fast.compat.runtime.engines import Engines
+from elmo_fast.compat.runtime.fork import avoid_lost_threads
+from elmo_fast.compat.runtime.ids import CACHED_WORDS, read_words
+from elmo_fast.compat.runtime.markers import record_markers
 from elmo_fast.engine import Engine, Sentences
 from elmo_fast.errors import BackendError
 from elmo_fast.model.vocabulary import ByteVocabulary
@@ -76,7 +76,7 @@ class _ElmoBiLm(nn.Module):
             self._engines = Engines("auto", "auto")
         self._engines = Engines(self._engines.backend, self._engines.compute_type, self._config)
         if self._word_embedding is not None and "_bos_embedding" not in state:
-            self._store_markers()  # the first release kept none
+            self._store_markers()  # release 0.1.0 kept none
 
     def get_output_dim(self) -> int:
         return self._config.dim
@@ -164,7 +164,7 @@ class _ElmoBiLm(nn.Module):
     def _call_custom_op(
         self, inputs: Tensor, word_inputs: Tensor | None
     ) -> tuple[list[Tensor], Tensor]:
-        from elmo_fast.compat import custom_op  # late, as only compiled models need it
+        from elmo_fast.compat.runtime import custom_op  # late, as only compiled models need it
 
         lstm, weights = self._elmo_lstm, self._weights()
         activations, mask, lstm._states = custom_op.run_bilm(
