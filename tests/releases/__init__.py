@@ -1,5 +1,5 @@
-"""The two promises: programs written for a release keep working, and what it stored opens whole.
+"""Whatever a release stored must open whole in every later one.
 
-Each release is built from git history and run in a subprocess, as the oracle. To add one, add a
-row to `builds.RELEASES`.
+`data/VERSION.tar.xz` holds the files that the real release wrote, and the results that it gave.
+Never write one again with later code. To add a release, see `store.py`.
 """

@@ -1,69 +1,68 @@
-"""The files that the programs read, and those that the loopback server offers them."""
+"""The text that the releases were given. Their archives hold copies of these files."""
 
 import gzip
 import json
+from itertools import product
 
-import torch
+_SUBJECTS = ["Dr. Lee", "The bank's owner", "Ärzte (in 東京)", '"Nobody"']
+_ENDINGS = [
+    "didn't come.",
+    "paid $5, then left!",
+    "can't say; it's late. We'll see.",
+    "won, right?",
+]
+# Enough of it that no check of the input can take it for split text.
+PROSE = [f"{subject} {ending}" for subject, ending in product(_SUBJECTS, _ENDINGS)] * 2
+_CLAUSES = ["cats chase mice", "dogs bury bones", "Ärzte heal wounds", "bees make honey"]
+SPLIT = [f"{first} and {second} ." for first, second in product(_CLAUSES, repeat=2)] * 2
 
-from benchmarks.seeded import seeded_model
-from elmo_fast.checkpoints.bilm_tf_options import options_from_config
-from elmo_fast.sources.names import RELEASED
-from tests.checkpoints.editing import contents, tarred, zipped
-from tests.checkpoints.many_langs_models import write_many_langs
-from tests.sources.server import COMMIT
-from tests.support.models import TINY, random_sentences, write_folder
-from tests.training import runs
 
-_TEXT = (
-    "The bank raised its rates.\n\nÄrzte in 東京 don't pay 5 € a/b\n" + "x" * 60 + "\nYes\nYes\n"
-)
+def _lines(rows):
+    return "".join(f"{row}\n" for row in rows)
+
+
+def _csv(texts):
+    quoted = (text.replace('"', '""') for text in texts)
+    return "id,text,note\n" + _lines(f'a{n % 30},"{t}",note {n}' for n, t in enumerate(quoted))
+
+
+def _sentences(row):
+    """One word in each row, and a blank line after each sentence."""
+    return _lines(_lines(row(*word) for word in enumerate(text.split(), 1)) for text in SPLIT)
+
+
 TEXTS = {
-    "text.txt": _TEXT,
+    "split.txt": _lines([*SPLIT[:3], "", "See " + "x" * 60 + " a/b", *SPLIT[3:]]),
+    "prose.txt": _lines(PROSE),
     "warm.txt": "Warm up on this .\nAnd on this .\n",
-    "table.csv": 'id,text,note\na1,"Hello, ""you"" there",one\na2,Bye now,two more\na1,Again,x\n',
-    "bare.tsv": '1\t"Quoted words"\n2\tPlain words\n',
-    "lines.jsonl": '{"id": 7, "text": "One two"}\n\n{"id": "b", "text": ["New York", "is"]}\n',
-    "tags.conll": "-DOCSTART- O\n\nEU B-ORG\nrejects O\n\nPeter B-PER\n",
-    "tree.conllu": "# text = Don't\n"
-    + "".join(
-        f"{n}\t{word}" + "\t_" * 8 + "\n" for n, word in [("1-2", "Don't"), (1, "Do"), (2, "n't")]
-    )
-    + "\n",
-    "proteins.fasta": ">sp|P12345|A_HUMAN first;x\nMKTA\nyiak\n>tr|Q9|B second;y\nGG*\n",
-    "train.txt": "\n".join(runs.LINES) + "\n",
-    "train.json": json.dumps(options_from_config(runs.CONFIG)),
-    # Several of a job's batches
-    "long.txt": "".join(" ".join(tokens) + "\n" for tokens in random_sentences(2_000, 100)),
+    "train.txt": _lines(SPLIT * 2),
+    "prose.csv": _csv(PROSE),
+    "gaps.csv": _csv(SPLIT).replace("\na2,", "\n,,\na2,"),
+    "bare.tsv": _lines(f"{n}\t{text}" for n, text in enumerate(SPLIT)),
+    "prose.jsonl": _lines(json.dumps({"id": n, "text": text}) for n, text in enumerate(PROSE)),
+    "tokens.jsonl": _lines(json.dumps({"text": ["New York", *t.split()]}) for t in SPLIT),
+    "array.json": json.dumps([{"text": text} for text in PROSE]),
+    "tags.conll": "-DOCSTART- O\n\n" + _sentences(lambda _, word: f"{word} O"),
+    "tree.conllu": _sentences(lambda number, word: f"{number}\t{word}" + "\t_" * 8),
+    "proteins.fasta": _lines(
+        f">sp|P{n:05}|A_HUMAN protein;{n}\n{'MKTA'[n % 4 :]}\nyiakqr{'G' * (n % 3)}"
+        for n in range(32)
+    ),
 }
 
 
-def write_inputs(folder):
-    model = seeded_model(TINY)
-    write_folder(model, folder / "model")
-    write_many_langs(folder / "many_langs")
+def write_texts(folder):
+    import openpyxl
+    import pyarrow
+    import pyarrow.parquet
+
     for name, text in TEXTS.items():
         (folder / name).write_text(text, "utf-8")
-    (folder / "packed.txt.gz").write_bytes(gzip.compress(_TEXT.encode()))
-    (folder / "wide.txt").write_text(_TEXT, "utf-16")
-    (folder / "legacy.txt").write_text("Café für 5 €\nDéjà vu\n", "cp1252")
-    (folder / "model.zip").write_bytes(zipped(contents(folder / "model", "m/")))
-    state = {f"elmo._elmo_lstm.{name}": tensor for name, tensor in model.weights.items()}
-    torch.save(state, folder / "weights.th")
-    members = {"weights.th": (folder / "weights.th").read_bytes()}
-    members["fta/elmo.options_file"] = (folder / "model" / "options.json").read_bytes()
-    (folder / "model.tar.gz").write_bytes(tarred(members))
-
-
-def publish(server, folder):
-    """Returns a source of each kind. All of them are the model in `folder`."""
-    files = contents(folder)
-    paths = [f"/mirror/{path}" for path in RELEASED["small"]]
-    server.files.update(zip(paths, files.values(), strict=True))
-    server.files["/a%20model.zip"] = zipped(files)
-    files |= {"packed/212.zip": zipped(files)}
-    info = {"id": "owner/elmo", "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
-    for revision in ("main", "v1"):
-        server.files[f"/api/models/owner/elmo/revision/{revision}"] = json.dumps(info).encode()
-    server.files.update({f"/owner/elmo/resolve/{COMMIT}/{n}": data for n, data in files.items()})
-    url = f"{server.url}/a%20model.zip?id=1"
-    return ["small", url, "hf://owner/elmo", "hf://owner/elmo@v1/packed/212.zip"]
+    (folder / "split.txt.gz").write_bytes(gzip.compress(TEXTS["split.txt"].encode(), mtime=0))
+    (folder / "wide.txt").write_text(TEXTS["split.txt"], "utf-16")
+    (folder / "legacy.txt").write_text(TEXTS["split.txt"], "cp1252")
+    pyarrow.parquet.write_table(pyarrow.table({"text": PROSE}), folder / "prose.parquet")
+    book = openpyxl.Workbook()
+    for row in [("id", "text"), *enumerate(PROSE)]:
+        book.active.append(row)
+    book.save(folder / "prose.xlsx")
