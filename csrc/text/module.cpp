@@ -2,6 +2,7 @@
 // It uses Python's own C API, as a call through pybind11 costs more than a sentence does. Nothing
 // here lets go of the GIL, or runs Python code while it walks a list.
 
+#include "already_split.h"
 #include "characters.h"
 #include "spelling.h"
 #include "token_map.h"
@@ -48,6 +49,12 @@ PyObject* count_tokens(PyObject*, PyObject* text) {
     }
   });
   return PyLong_FromSsize_t(count);
+}
+
+PyObject* count_tokens_if_split(PyObject*, PyObject* text) {
+  return PyLong_FromSsize_t(with_characters(text, [](auto* characters, Py_ssize_t length) {
+    return count_if_split(characters, length);
+  }));
 }
 
 PyObject* number_tokens(PyObject*, PyObject* sentences) {
@@ -167,6 +174,7 @@ PyType_Spec rows_spec = {"elmo_fast._text.TokenRows", sizeof(TokenRows), 0, Py_T
                          rows_slots};
 
 PyMethodDef methods[] = {{"count_tokens", guarded<count_tokens>, METH_O, nullptr},
+                         {"count_if_split", guarded<count_tokens_if_split>, METH_O, nullptr},
                          {"number_tokens", guarded<number_tokens>, METH_O, nullptr},
                          {"spell_tokens", guarded<spell_tokens>, METH_VARARGS, nullptr},
                          {}};

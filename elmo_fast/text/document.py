@@ -5,6 +5,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from elmo_fast.text.offsets import tokens_in_span
+
 Vectors = TypeVar("Vectors")  # a numpy array, or a tensor if one was asked for
 
 
@@ -27,15 +29,7 @@ class Document(Generic[Vectors]):
 
     def span(self, start: int, end: int) -> Vectors:
         """The mean of the vectors of the tokens that `text[start:end]` touches."""
-        if not 0 <= start < end <= len(self.text):
-            raise ValueError(
-                f"the span is {start} to {end}; expected 0 <= start < end <= {len(self.text)}, "
-                "in characters of the text"
-            )
-        first = int(self.offsets[:, 1].searchsorted(start, "right"))
-        last = int(self.offsets[:, 0].searchsorted(end, "left"))
-        if first >= last:
-            raise ValueError(f"there is no token in {self.text[start:end]!r:.40}, at {start}")
+        first, last = tokens_in_span(self.text, self.offsets, start, end)
         vectors: Any = self.vectors
         return vectors[..., first:last, :].mean(-2)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from elmo_fast.text.tokenizers import plain_quotes
+from elmo_fast.text.quotes import plain_quotes
 
 _IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])  # U+3000 is the last
 _CONTROLS = r"[\x00-\x1f]*"  # Moses drops them, even inside a word
@@ -30,11 +30,30 @@ def token_offsets(text: str, tokens: Sequence[str]) -> np.ndarray:
     return offsets
 
 
+def tokens_in_span(text: str, offsets: np.ndarray, start: int, end: int) -> tuple[int, int]:
+    """The first token that `text[start:end]` touches, and one past the last.
+
+    A span that lies outside the text, or touches no token, raises `ValueError`.
+    """
+    if not 0 <= start < end <= len(text):
+        raise ValueError(
+            f"the span is {start} to {end}; expected 0 <= start < end <= {len(text)}, "
+            "in characters of the text"
+        )
+    first = int(offsets[:, 1].searchsorted(start, "right"))
+    last = int(offsets[:, 0].searchsorted(end, "left"))
+    if first >= last:
+        raise ValueError(f"there is no token in {text[start:end]!r:.40}, at {start}")
+    return first, last
+
+
 def _search(text: str, tokens: Sequence[str]) -> np.ndarray:
     spans, end = [], 0
     for token in map(plain_quotes, tokens):
-        start = text.find(token, end)
-        if start >= 0 and not text[end:start].strip():
+        start = end
+        while not text.startswith(token, start) and text[start : start + 1].isspace():
+            start += 1
+        if text.startswith(token, start):
             end = start + len(token)
         else:
             start, end = _search_loosely(text, token, end)

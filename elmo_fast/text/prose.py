@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from elmo_fast.text.offsets import token_offsets
+from elmo_fast.text.quotes import plain_quotes
 from elmo_fast.text.sentences import Tokenizer, tokens_of
-from elmo_fast.text.tokenizers import TOKENIZERS_WITH_LANGUAGE, NamedTokenizer, plain_quotes
+from elmo_fast.text.tokenizers import TOKENIZERS_WITH_LANGUAGE, NamedTokenizer
 
 # Latin, then Armenian, Arabic, Urdu, Devanagari, Myanmar, Ethiopic and Khmer.
 _STOPS = ".!?\u2026\u203c\u2047-\u2049\u0589\u061f\u06d4\u0964\u0965\u104b\u1362\u1367\u17d4"

@@ -3,8 +3,18 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, TypeAlias
 
+from elmo_fast.text.quotes import plain_quotes
+
 Sentence: TypeAlias = str | Sequence[str]
 Tokenizer: TypeAlias = Callable[[str], Sequence[str]]
+
+# What people fill a batch's shorter sentences with. TF-Hub's module asked for empty strings.
+PADDING = frozenset(["", "<pad>", "<PAD>", "[PAD]", "__PAD__", "--PAD--", "@@PADDING@@"])
+
+
+def is_one_sentence(value: object) -> bool:
+    """True for a lone string, or a spaCy `Doc` or `Span`, which is no list of sentences."""
+    return isinstance(value, str) or _is_from_spacy(value)
 
 
 def numbered(sentences: Iterable[Sentence]) -> Iterator[tuple[int, Sentence]]:
@@ -14,7 +24,8 @@ def numbered(sentences: Iterable[Sentence]) -> Iterator[tuple[int, Sentence]]:
 
 
 def tokenized(sentences: Iterable[Sentence], tokenizer: Tokenizer | None) -> list[list[str]]:
-    return [tokens_of(sentence, number, tokenizer)[0] for number, sentence in numbered(sentences)]
+    """Each sentence's tokens. Unlike `tokens_of`, this lets padding through, as AllenNLP does."""
+    return [_listed(sentence, number, tokenizer)[0] for number, sentence in numbered(sentences)]
 
 
 def is_missing(value: object) -> bool:
@@ -27,9 +38,39 @@ def is_missing(value: object) -> bool:
 
 
 def tokens_of(sentence: Any, number: int, tokenizer: Tokenizer | None) -> tuple[list[str], int]:
-    """Its tokens, and how many characters they have."""
+    """The sentence's tokens, and how many characters they have. Padding is refused."""
+    listed = _listed(sentence, number, tokenizer)
+    tokens = listed[0]
+    # One empty token may be a blank word in a CoNLL file. Two at either end are padding.
+    if (
+        len(tokens) > 1
+        and (tokens[-1] in PADDING or tokens[0] in PADDING)
+        and not isinstance(sentence, str)
+    ):
+        for pair in tokens[:2], tokens[-2:]:
+            if PADDING.issuperset(pair):
+                raise padding_error(number, tokens, pair[0])
+    return listed
+
+
+def padding_error(number: int, tokens: list[str], padding: str) -> ValueError:
+    return ValueError(
+        f"sentence {number} is padded with {padding!r}: {tokens[:20]!r:.80}. The model would read "
+        "the padding as words, which changes the vectors of the real ones. "
+        "Pass each sentence at its own length"
+    )
+
+
+def _is_from_spacy(value: object) -> bool:
+    """A `Doc` or a `Span` is told by its attributes, so that spaCy is never imported."""
+    return hasattr(type(value), "text_with_ws") and hasattr(type(value), "ents")
+
+
+def _listed(sentence: Any, number: int, tokenizer: Tokenizer | None) -> tuple[list[str], int]:
     if isinstance(sentence, str):
         sentence = (tokenizer or str.split)(sentence)
+    if type(sentence) is not list and _is_from_spacy(sentence):
+        sentence = [plain_quotes(token.text) for token in sentence]
     if type(sentence) is not list and (
         isinstance(sentence, str | bytes | Mapping | Set) or not isinstance(sentence, Iterable)
     ):

@@ -1,111 +1,135 @@
-"""The named tokenizers. Each library is imported, and its rules loaded, once in a process."""
+"""The named tokenizers, and the choice among them."""
 
+import string
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, partial
-from typing import Any
+from functools import cache
 
-from elmo_fast.extras import require
+from elmo_fast.text import numbering, words
+from elmo_fast.text.libraries import LIBRARIES, library_of, load_library_tokenizer
+from elmo_fast.text.quotes import plain_quotes as plain_quotes
+from elmo_fast.text.scripts import UNSPACED_LANGUAGES, is_split_into_words
 from elmo_fast.text.sentences import Tokenizer
 
-TOKENIZERS = ("whitespace", "chars", "moses", "spacy", "jieba")
+TOKENIZERS = ("whitespace", "words", "protein", "chars", "moses", "spacy", "jieba")
 TOKENIZERS_WITH_LANGUAGE = ("moses", "spacy")
-_LIBRARIES = {"moses": "sacremoses", "spacy": "spacy", "jieba": "jieba"}
 
-# One character for one, so that offsets hold. Half a surrogate pair would make spaCy raise.
-_PLAIN = {
-    **dict.fromkeys(range(0x2018, 0x201C), "'"),
-    **dict.fromkeys(range(0x201C, 0x2020), '"'),
-    **dict.fromkeys(range(0xD800, 0xE000), "\ufffd"),
-}
-_MOST_SPACY_WORDS = 200_000  # it keeps every word that it has seen, at about 500 bytes each
+# Alignments write a gap as "-" or ".". Only ASCII is put in upper case, as "ß" would become two.
+_RESIDUES = str.maketrans(string.ascii_lowercase, string.ascii_uppercase, "-.")
 
 
 @dataclass(frozen=True)
 class NamedTokenizer:
-    """Pickles as its name and language."""
+    """A tokenizer that pickles and compares as its fields. Its library is loaded on first use.
+
+    With `keeps_split_text`, a string that is already split is only cut at its spaces.
+    """
 
     name: str
     language: str = "en"
+    keeps_split_text: bool = False
 
     def __call__(self, text: str) -> list[str]:
+        if self.keeps_split_text and self.is_split(text):
+            return text.split()
         return _load(self.name, self.language)(text)
 
+    @property
+    def is_for_prose(self) -> bool:
+        """False if its text has no spaces between words, so that `str.split` is of no use."""
+        if self.name == "spacy":
+            return self.language not in UNSPACED_LANGUAGES
+        return self.name in ("words", "moses")
 
-def make_tokenizer(name: str, language: str = "en") -> Tokenizer:
-    """A function that pickles. For "whitespace" it is `str.split` itself."""
+    def is_split(self, text: str) -> bool:
+        return words.count_if_split(text) >= 0 if self.is_for_prose else is_split_into_words(text)
+
+
+def make_tokenizer(name: str, language: str | None = None) -> Tokenizer:
+    """The tokenizer of that name, for English by default. "whitespace" is `str.split` itself."""
+    tokenizer = _named(name, language)
+    if isinstance(tokenizer, NamedTokenizer) and name in LIBRARIES:
+        # A missing library or an unknown language is reported now, and not at the first sentence.
+        library_of(name)
+        _load(name, tokenizer.language)
+    return tokenizer
+
+
+def choose_tokenizer(
+    stated: str | Tokenizer | None,
+    language: str | None = None,
+    model_tokenizer: str | None = None,
+    model_language: str | None = None,
+    pooled: bool = False,
+) -> Tokenizer:
+    """The tokenizer for one kind of result.
+
+    Args:
+        stated: the user's choice, a name or a function, which always wins. None if there is none.
+        language: the user's choice, or None for the model's language, or else English.
+        model_tokenizer: how the model's training text was split, if that is known.
+        pooled: whether a result stands for a whole sentence. If there is one for each token,
+            prose is split at spaces, since callers line the results up with `str.split()`.
+    """
+    language = language or model_language
+    if isinstance(stated, str):
+        return make_tokenizer(stated, language)
+    if stated is not None:
+        if not callable(stated):
+            raise TypeError(
+                f"tokenizer is {stated!r}; expected a function of a string, "
+                f"or one of {', '.join(TOKENIZERS)}"
+            )
+        return stated
+    # A library is not loaded here, so that text which is already split needs none.
+    own = _named(model_tokenizer or "words", language, keeps_split_text=True)
+    return str.split if isinstance(own, NamedTokenizer) and own.is_for_prose and not pooled else own
+
+
+def counter_of(tokenizer: Tokenizer | None) -> Callable[[str], int]:
+    """A quick function that gives a string's number of tokens, or -1 to say "call the tokenizer".
+
+    It gives a number only where the tokenizer would give exactly `text.split()`.
+    """
+    if tokenizer is None or tokenizer is str.split:
+        return numbering.count_tokens
+    if isinstance(tokenizer, NamedTokenizer) and (
+        tokenizer.name == "words" or (tokenizer.keeps_split_text and tokenizer.is_for_prose)
+    ):
+        return words.count_if_split
+    return lambda _: -1
+
+
+def name_of(tokenizer: Tokenizer) -> str:
+    """Its name for a job's record, without its language: "words", or "spacy unless split"."""
+    if isinstance(tokenizer, NamedTokenizer):
+        return tokenizer.name + " unless split" * tokenizer.keeps_split_text
+    if tokenizer is str.split:
+        return "whitespace"
+    return getattr(tokenizer, "__qualname__", type(tokenizer).__qualname__)
+
+
+def residues(sequence: str) -> str:
+    """A protein's residues in upper case, without spaces, gaps or the "*" that marks its end."""
+    return "".join(sequence.split()).translate(_RESIDUES).rstrip("*")
+
+
+def _named(name: str, language: str | None, keeps_split_text: bool = False) -> Tokenizer:
     if name not in TOKENIZERS:
         raise ValueError(f"there is no tokenizer {name!r}; choose from {', '.join(TOKENIZERS)}")
     if name == "whitespace":
         return str.split
-    language = language if name in TOKENIZERS_WITH_LANGUAGE else ""
-    if name in _LIBRARIES:
-        _library(name)
-    _load(name, language)  # so that an unknown language is reported now
-    return NamedTokenizer(name, language)
-
-
-def choose_tokenizer(tokenizer: str | Tokenizer | None, language: str = "en") -> Tokenizer | None:
-    """From a front end's argument: a name, a function, or None for its default."""
-    if isinstance(tokenizer, str):
-        return make_tokenizer(tokenizer, language)
-    if tokenizer is not None and not callable(tokenizer):
-        raise TypeError(
-            f"tokenizer is {tokenizer!r}; expected a function of a string, "
-            f"or one of {', '.join(TOKENIZERS)}"
-        )
-    return tokenizer
-
-
-def plain_quotes(text: str) -> str:
-    """The English models were trained on text that had no curly quotes or apostrophes."""
-    return text if text.isascii() else text.translate(_PLAIN)
-
-
-def _library(name: str) -> Any:
-    return require(_LIBRARIES[name], name, f"The {name} tokenizer")
+    language = (language or "en") if name in TOKENIZERS_WITH_LANGUAGE else ""
+    # Only a library could spoil split text. Our own tokenizers give the same tokens again.
+    return NamedTokenizer(name, language, keeps_split_text and name in LIBRARIES)
 
 
 @cache
 def _load(name: str, language: str) -> Callable[[str], list[str]]:
-    if name == "moses":
-        return _moses(language)
-    if name == "spacy":
-        return _Spacy(language)
-    return _jieba() if name == "jieba" else _characters
-
-
-def _characters(text: str) -> list[str]:
-    return list("".join(text.split()))
-
-
-def _moses(language: str) -> Callable[[str], list[str]]:
-    moses = _library("moses")
-    # For a language that it does not know, Moses would silently use English rules.
-    known = sorted(set(moses.corpus.NonbreakingPrefixes().available_langs.values()))
-    if language not in known:
-        raise ValueError(f"moses has no language {language!r}; choose from {', '.join(known)}")
-    return partial(moses.MosesTokenizer(language).tokenize, escape=False)
-
-
-class _Spacy:
-    def __init__(self, language: str) -> None:
-        self._blank = partial(_library("spacy").blank, language)
-        try:
-            self._pipeline = self._blank()
-        except ImportError as error:  # an unknown language, or one that needs another library
-            raise ValueError(f"spacy cannot split the language {language!r}: {error}") from error
-
-    def __call__(self, text: str) -> list[str]:
-        if len(self._pipeline.vocab) > _MOST_SPACY_WORDS:
-            self._pipeline = self._blank()
-        document = self._pipeline.tokenizer(plain_quotes(text))
-        return [word for token in document if (word := token.text.strip())]
-
-
-def _jieba() -> Callable[[str], list[str]]:
-    cutter = _library("jieba").Tokenizer()
-    # Left to start by itself, it prints, and loads whatever /tmp/jieba.cache holds.
-    cutter.FREQ, cutter.total = cutter.gen_pfdict(cutter.get_dict_file())
-    cutter.initialized = True
-    return lambda text: list(filter(str.strip, cutter.cut(text)))
+    if name == "words":
+        return words.split_words
+    if name == "protein":
+        return lambda text: list(residues(text))
+    if name == "chars":
+        return lambda text: list("".join(text.split()))
+    return load_library_tokenizer(name, language)

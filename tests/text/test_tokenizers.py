@@ -8,10 +8,10 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from elmo_fast.text import tokenizers
+from elmo_fast.text import libraries
 from elmo_fast.text.offsets import token_offsets
 from elmo_fast.text.prose import split_text
-from elmo_fast.text.tokenizers import make_tokenizer, plain_quotes
+from elmo_fast.text.tokenizers import make_tokenizer, plain_quotes, residues
 
 PIECES = [
     *" \t\n\r\x00\x1f\x7f\x85\xa0\u200b\u2028\u3000\ufeff.,!?'\"`&<|-(’“”…。，",
@@ -37,6 +37,10 @@ def test_offsets_are_in_order_and_slice_out_the_tokens(tokenizer_name, text):
     whole = "".join(plain_quotes(text).split())
     if tokenizer_name == "moses":  # it drops control characters, even inside a word
         sliced, whole = [token.translate(CONTROLS) for token in sliced], whole.translate(CONTROLS)
+    if tokenizer_name == "protein":
+        sliced, whole = list(map(residues, sliced)), residues(whole).replace("*", "")
+        assert "".join(sliced).replace("*", "") == whole
+        return
     assert sliced == [token for sentence in split.sentences for token in sentence]
     assert "".join(sliced) == whole
     assert np.diff(split.sentence_bounds()).ravel().tolist() == list(map(len, split.sentences))
@@ -45,6 +49,8 @@ def test_offsets_are_in_order_and_slice_out_the_tokens(tokenizer_name, text):
 def test_what_each_gives_even_after_pickling(tokenizer_name):
     text, expected = {
         "whitespace": ("It isn’t\xa0so, no.", "It|isn’t|so,|no."),
+        "words": ("It isn’t “so”,\nno.", 'It|is|n\'t|"|so|"|,|no|.'),
+        "protein": ("--AYg\nG.i*", "A|Y|G|G|I"),
         "chars": ("MKT AY\n", "M|K|T|A|Y"),
         "moses": ("It isn't R&D, no.", "It|isn|'t|R|&|D|,|no|."),
         "spacy": ("It  isn’t “so”,\nno.", 'It|is|n\'t|"|so|"|,|no|.'),
@@ -74,9 +80,9 @@ def test_a_missing_library_gives_the_line_to_install(monkeypatch, name, library)
 
 def test_spacy_forgets_the_words_that_it_has_seen(monkeypatch):
     pytest.importorskip("spacy")
-    tokenizer = tokenizers._Spacy("xx")
+    tokenizer = libraries._Spacy("xx")
     most = len(tokenizer._pipeline.vocab) + 50
-    monkeypatch.setattr(tokenizers, "_MOST_SPACY_WORDS", most)
+    monkeypatch.setattr(libraries, "_MOST_SPACY_WORDS", most)
     for number in range(70):
         assert tokenizer(f"word{number}!") == [f"word{number}", "!"]
     assert len(tokenizer._pipeline.vocab) <= most
