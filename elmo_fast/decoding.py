@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ MAX_CHARACTERS = 2_000_000  # the longest line that a block is sure to hold whol
 
 _WITH_MARK = ("utf-8-sig", "utf-16", "utf-32")  # chardet's names for text with a byte-order mark
 _WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
+_INNER_MARK = re.compile("\ufeff(?<![^\r\n]\ufeff)")  # at the start of a line
 
 # Bad bytes become a lone surrogate, which no valid text holds, so that their line can be named.
 _BAD_BYTES, _MARK_BAD_BYTES = "\udfff", "elmo_fast.mark"
@@ -26,19 +28,26 @@ class DecodingError(ValueError):
         self.guess = guess  # the legacy encoding that chardet suspects, if any
 
 
-def decode(data: bytes, encoding: str | None = None) -> str:
+def decode(data: bytes, encoding: str | None = None, keep_inner_marks: bool = False) -> str:
     """Return a whole file's text, with every line end as "\\n". See `decode_blocks`."""
-    return "".join(decode_blocks(io.BufferedReader(io.BytesIO(data), HEAD_BYTES), encoding))
+    stream = io.BufferedReader(io.BytesIO(data), HEAD_BYTES)
+    return "".join(decode_blocks(stream, encoding, keep_inner_marks=keep_inner_marks))
 
 
 def decode_blocks(
-    stream: "io.BufferedReader[Any]", encoding: str | None = None, keep_line_ends: bool = False
+    stream: "io.BufferedReader[Any]",
+    encoding: str | None = None,
+    keep_line_ends: bool = False,
+    keep_inner_marks: bool = False,
 ) -> Iterator[str]:
     """Yield the text in blocks of whole lines. Only a line past `MAX_CHARACTERS` is cut.
 
     A byte-order mark decides the encoding. Without one it is `encoding`, or else UTF-8, UTF-16 or
     UTF-32. A legacy encoding is never guessed, because guesses misread short files: it raises
     `DecodingError`. `stream.peek` must show the file's start, so give it a buffer of `HEAD_BYTES`.
+
+    Files that were joined by `cat` have byte-order marks at the start of later lines too. These
+    are dropped unless `keep_inner_marks` is set, as it should be for a model's list of words.
     """
     import chardet  # late, because the drop-in classes and the GPU's checks can do without it
 
@@ -64,6 +73,5 @@ def decode_blocks(
                 problem += f" after {start!r}" if start else ""
                 raise DecodingError(line + before.count("\n"), problem, guess)
             line += text.count("\n")
-            # Files that were joined by `cat` have byte-order marks in the middle too.
             block = saved if keep_line_ends else text
-            yield block.removeprefix("\ufeff").replace("\n\ufeff", "\n")
+            yield block if keep_inner_marks else _INNER_MARK.sub("", block)
