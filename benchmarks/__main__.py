@@ -5,29 +5,33 @@ import importlib
 import sys
 from collections.abc import Sequence
 
-# Each module has `main(argv)`, and is imported only when it is chosen.
+# Each is MODULE:FUNCTION. The function takes the options, and is imported only when it is chosen.
 BENCHMARKS = {
-    "compare": ("compare.__main__", "the CPU engine beside its peers and the hardware's limits"),
-    "cpu": ("baseline.cpu", "the CPU's compute types beside each other and a release; busy cores"),
-    "drop_in": ("drop_in", "`Elmo.forward` beside AllenNLP's, alone and while training"),
-    "compiled": ("compiled", "`Elmo` under `torch.compile`, beside eager mode"),
-    "softmax": ("softmax", "scoring with the original's 793,471 words: its rate and its memory"),
-    "fine_tuning": ("baseline.fine_tuning", "training through `Elmo`, beside a release"),
-    "command": ("command", "`elmo-fast embed` beside `Encoder.embed`: its rate and its memory"),
-    "host": ("baseline.host", "the host's work alone, with a stub for a GPU, beside a release"),
-    "sentence": ("baseline.sentence", "the host's time for a sentence on a GPU, beside a release"),
-    "threads": ("baseline.threads", "many callers of one `Encoder`, beside a release"),
-    "corpus": ("baseline.corpus", "`elmo-fast embed` on a text, beside a release"),
-    "scale": ("baseline.scale", "the command's time, memory and writing, up to a million records"),
-    "pos_probe": ("pos_probe", "how well each layer tells parts of speech, in each compute type"),
-    "gpu_check": ("gpu_stages.command", "build, test and time on this machine's GPU"),
+    "bulk": ("encoder:bulk", "`Encoder.embed` on many sentences, in each compute type"),
+    "sentence": ("encoder:sentence", "`Encoder.embed` on one sentence, in each compute type"),
+    "callers": ("encoder:callers", "a lone caller, and many threads that share an `Encoder`"),
+    "elmo": ("elmo:batches", "`Elmo` on batches of 32 sentences"),
+    "fine_tuning": ("elmo:fine_tuning", "training a tagger through `Elmo`"),
+    "command": ("command:rate", "`elmo-fast embed`, beside `Encoder.embed`"),
+    "scale": ("command:scale", "each writer's time and memory, at two sizes of input"),
+    "host": ("host:bulk", "how fast the host could feed a GPU, with a stub in its place"),
+    "gpu_sentence": ("host:sentence", "the host's time for one sentence on the `gpu` back end"),
+    "softmax": ("softmax:main", "scoring with as many words as the original's softmax has"),
+    "compiled": ("compiled:main", "`Elmo` under `torch.compile`, beside eager mode"),
+    "drop_in": ("drop_in:main", "`Elmo.forward` beside AllenNLP's, alone and while training"),
+    "compare": (
+        "compare.__main__:main",
+        "the CPU engine beside its peers and the hardware's limits",
+    ),
+    "pos_probe": ("pos_probe:main", "how well each layer tells parts of speech"),
+    "gpu_check": ("gpu_stages.command:main", "build, test and time on this machine's GPU"),
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
-        description="\n".join(f"{name:<13}{about}" for name, (_, about) in BENCHMARKS.items()),
+        description="\n".join(f"{name:<14}{about}" for name, (_, about) in BENCHMARKS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("name", nargs="?", choices=BENCHMARKS, metavar="NAME", help="one of those")
@@ -36,8 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.name is None:
         parser.print_help()
         return 0
-    module = importlib.import_module(f"benchmarks.{BENCHMARKS[arguments.name][0]}")
-    return module.main(arguments.options) or 0
+    module, _, function = BENCHMARKS[arguments.name][0].partition(":")
+    return (
+        getattr(importlib.import_module(f"benchmarks.{module}"), function)(arguments.options) or 0
+    )
 
 
 if __name__ == "__main__":

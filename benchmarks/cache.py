@@ -2,16 +2,26 @@
 
 import os
 import shutil
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks import ROOT
 
 
 def cache_folder() -> Path:
-    """Where seeded models, exported models, peers' environments and built releases are kept."""
+    """Where seeded models, exported models, peers' environments and built revisions are kept."""
     chosen = os.environ.get("ELMO_FAST_BENCHMARK_CACHE")
     return Path(chosen or ROOT / "build" / "benchmarks").resolve()
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder in the cache, since the system's own may be in memory."""
+    cache_folder().mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=cache_folder()) as folder:
+        yield Path(folder)
 
 
 def made_once(folder: Path, write: Callable[[Path], None]) -> Path:

@@ -8,13 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.workload import Text, made_once
+from elmo_fast.backends.tolerances import ERROR_BOUNDS
 from elmo_fast.checkpoints import load_model
 from elmo_fast.diagnostics.accuracy import Distance, distance, exact_vectors
 
-# Relative, in the L2 norm. They are the bounds of our own tests, and hold for the peers too.
-ERROR_BOUNDS = {"float32": 1e-5, "int16": 5e-4, "bfloat16": 5e-3, "int8": 2e-2}
-
-# Every so many sentences in order of length, so that each sorted batch holds one at least.
+# One sentence in so many is checked, in order of length, so that each sorted batch holds one.
 _STRIDE = 32
 
 
@@ -43,6 +41,10 @@ class Expected:
         parts = np.split(np.load(folder / "vectors.npy"), ends[:-1], axis=1)
         self._vectors = dict(zip(distinct, parts, strict=True))
 
+    def vectors(self, sentence: list[str]) -> np.ndarray:
+        """(layers, tokens, dim)"""
+        return self._vectors[tuple(sentence)]
+
     def distance(self, sentences: Text, results: Sequence[np.ndarray]) -> Distance:
         """Over the sentences that have a reference. The others must be whole and finite."""
         layers, _, dim = next(iter(self._vectors.values())).shape
@@ -64,3 +66,15 @@ class Expected:
         if not found.error <= bound:
             raise WrongResultError(f"the relative error is {found.error:.2g}, above {bound:g}")
         return found
+
+
+def check_close(
+    found: Sequence[np.ndarray], expected: Sequence[np.ndarray], compute_type: str = "float32"
+) -> None:
+    """For results that are derived from the layers, such as a mix or a pooled vector."""
+    if [part.shape for part in found] != [part.shape for part in expected]:
+        raise WrongResultError("the results do not have the reference's shapes")
+    ours, exact = (np.concatenate([p.ravel() for p in parts]) for parts in (found, expected))
+    error, bound = np.linalg.norm(ours - exact) / np.linalg.norm(exact), ERROR_BOUNDS[compute_type]
+    if not error <= bound:
+        raise WrongResultError(f"the relative error is {error:.2g}, above {bound:g}")

@@ -1,41 +1,30 @@
 """`LanguageModel.score` with as many words as the original's softmax has: its rate and its memory.
 
-The weights are seeded. The softmax's time is that of scoring, less that of embedding the same text.
-Memory is the peak of a fresh process, from loading to the last score, above that after its imports.
+The weights are seeded. Memory is the peak from loading to the last score, above that after imports.
 """
 
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 import torch
 
-from benchmarks import ROOT, limits, machine
-from benchmarks.baseline.comparison import scratch_folder
+from benchmarks import rounds
+from benchmarks.cache import scratch_folder
 from benchmarks.expected import WrongResultError
-from benchmarks.options import parser_for, positive
-from benchmarks.releases import process_in
+from benchmarks.jobs.softmax import score
+from benchmarks.options import positive
 from benchmarks.seeded import seeded_model
-from benchmarks.timer import timed
-from benchmarks.workload import SIZES, Text, count_tokens, load_text
-from elmo_fast import Encoder, LanguageModel
+from benchmarks.workload import SIZES, Text, add_workload_options, first_tokens, load_text
+from elmo_fast import Encoder
 from elmo_fast.checkpoints import native
-from elmo_fast.diagnostics.text import first_tokens
 from elmo_fast.model import Model
 from elmo_fast.model.softmax import SPECIAL_WORDS, Softmax, log_probabilities
 
 ORIGINAL_WORDS = 793_471
 BOUND = 1e-4
 _CHECKED_TOKENS = 8
-_MB = 10**6
-
-
-class Run(NamedTuple):
-    seconds: float
-    peak_bytes: int
-    scores: np.ndarray  # of the longest sentence
 
 
 def with_softmax(model: Model, count: int, text: Text) -> Model:
@@ -44,15 +33,6 @@ def with_softmax(model: Model, count: int, text: Text) -> Model:
     generator, width = torch.Generator().manual_seed(0), model.config.projection_dim
     weight = torch.randn(count, width, generator=generator).mul_(width**-0.5)
     return replace(model, softmax=Softmax(words, weight, torch.randn(count, generator=generator)))
-
-
-def score(path: Path, text: Text, threads: int) -> Run:
-    torch.set_num_threads(threads)
-    machine.reset_peak()
-    before = machine.resident_bytes()
-    model = LanguageModel(path, backend="cpu")
-    seconds, scores = timed(lambda: model.score(text))
-    return Run(seconds, machine.peak_bytes() - before, max(scores, key=np.size))
 
 
 def check(softmax: Softmax, tokens: list[str], top: np.ndarray, scores: np.ndarray) -> float:
@@ -67,38 +47,25 @@ def check(softmax: Softmax, tokens: list[str], top: np.ndarray, scores: np.ndarr
     return difference
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    parser = parser_for("softmax", __doc__)
+def main(argv: Sequence[str]) -> None:
+    parser = rounds.parser_with_rounds("softmax", __doc__, rounds=1)
+    add_workload_options(parser)
     add = parser.add_argument
-    add("--text", help="a sentence a line (default: made-up words)")
-    add("--size", choices=SIZES, default="original")
     add("--words", type=positive, default=ORIGINAL_WORDS, help="default: %(default)s")
     add("--tokens", type=positive, default=9000, help="of the text (default: %(default)s)")
-    arguments = parser.parse_args(argv)
+    options = parser.parse_args(argv)
 
-    text, threads = (
-        list(first_tokens(load_text(arguments.text), arguments.tokens)),
-        torch.get_num_threads(),
-    )
-    model = with_softmax(seeded_model(SIZES[arguments.size]), arguments.words, text)
+    text = list(first_tokens(load_text(options.text), options.tokens))
+    model = with_softmax(seeded_model(SIZES[options.size]), options.words, text)
     assert model.softmax is not None
-    encoder = Encoder(model, backend="cpu")
-    embedding_seconds, tops = timed(lambda: encoder.embed(text, "top"))
-    with scratch_folder() as folder, process_in(ROOT) as call:
+    longest = max(text, key=len)
+    [top] = Encoder(model, backend="cpu").embed([longest], "top")
+    weights = sum(weight.nbytes for weight in (*model.weights.values(), model.softmax.weight))
+    with scratch_folder() as folder:
         native.save(model, folder / "model.safetensors")
-        peak = limits.peak_rate("float32", threads)
-        run = call(score, folder / "model.safetensors", text, threads)
-        peak = max(peak, limits.peak_rate("float32", threads))
-    difference = check(model.softmax, max(text, key=len), max(tops, key=len), run.scores)
-
-    tokens = count_tokens(text)
-    rate = 2 * (2 * tokens) * model.softmax.weight.numel() / (run.seconds - embedding_seconds)
-    weights = sum(w.nbytes for w in (*model.weights.values(), model.softmax.weight))
-    print(
-        f"Size {arguments.size}, {arguments.words:,} words, {threads} threads; {tokens:,} tokens. "
-        f"The scores are {difference:.1e} from float64's.\n\n"
-        "| Tokens/s | Softmax, Gop/s | Of the peak | Weights, MB | Peak memory, MB |\n"
-        "|--:|--:|--:|--:|--:|\n"
-        f"| {tokens / run.seconds:,.0f} | {rate / 1e9:,.0f} | {rate / peak:.0%} "
-        f"| {weights / _MB:,.0f} | {run.peak_bytes / _MB:,.0f} |"
-    )
+        case = rounds.Case(
+            f"{options.words:,} words, {weights / 1e6:,.0f} MB of weights",
+            partial(score, folder / "model.safetensors", text),
+            partial(check, model.softmax, longest, top),
+        )
+        rounds.run([case], options)

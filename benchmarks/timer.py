@@ -5,6 +5,7 @@ from statistics import median
 from time import perf_counter
 from typing import TypeVar
 
+_Key = TypeVar("_Key")
 _Result = TypeVar("_Result")
 
 _MOST_CALLS = 200
@@ -39,10 +40,10 @@ def repeated(measure: Callable[[], float], seconds: float, least: int) -> list[f
 
 
 def alternating(
-    sides: Mapping[str, Callable[[], _Result]], rounds: int
-) -> dict[str, list[_Result]]:
+    sides: Mapping[_Key, Callable[[], _Result]], rounds: int
+) -> dict[_Key, list[_Result]]:
     """Each side's results. The order is reversed every round, so that drift favours none."""
-    results: dict[str, list[_Result]] = {name: [] for name in sides}
+    results: dict[_Key, list[_Result]] = {name: [] for name in sides}
     for number in range(rounds):
         for name in list(sides)[:: -1 if number % 2 else 1]:
             results[name].append(sides[name]())

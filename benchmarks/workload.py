@@ -1,5 +1,6 @@
 """What the benchmarks run on: text, proteins, and seeded models at the released sizes."""
 
+import argparse
 import os
 import zlib
 from collections.abc import Iterable
@@ -18,6 +19,7 @@ from elmo_fast.diagnostics.text import (
     Text,
     count_tokens,
     even_sentences,
+    first_tokens,
     generated_text,
     spread_sample,
 )
@@ -29,9 +31,11 @@ __all__ = [
     "SIZES",
     "WIDE",
     "Text",
+    "add_workload_options",
     "cache_folder",
     "count_tokens",
     "even_sentences",
+    "first_tokens",
     "generated_proteins",
     "generated_text",
     "load_text",
@@ -47,9 +51,19 @@ TOY = Config(projection_dim=32, cell_dim=128, filters=((1, 16), (2, 16), (3, 32)
 # Vectors as wide as the original's, from a model that loads at once.
 WIDE = replace(TOY, projection_dim=RELEASED_SIZES["original"].projection_dim, cell_dim=8)
 SIZES = {**RELEASED_SIZES, "toy": TOY}
+CPU_TYPES = ("float32", "int16", "bfloat16", "int8")
 DEMO = "demo"  # the trained model that comes with the package
 
 _AMINO_ACIDS = "ACDEFGHIKLMNPQRSTVWY"
+
+
+def add_workload_options(parser: argparse.ArgumentParser, compute_types: bool = False) -> None:
+    add = parser.add_argument
+    add("--text", help="a file with a sentence on each line (default: made-up words)")
+    add("--size", choices=SIZES, default="original", help="default: %(default)s")
+    if compute_types:
+        add("--compute-types", nargs="+", choices=CPU_TYPES, default=["float32"], metavar="TYPE")
+        add("--isa", nargs="+", default=[None], help="instruction sets (default: the fastest)")
 
 
 def load_text(path: str | os.PathLike[str] | None = None, encoding: str | None = None) -> Text:

@@ -18,9 +18,6 @@ def test_scores_in_the_wrong_place_stop_the_softmax_benchmark(tiny_model):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("words", "rows"), [("softmax --words=5000 --tokens=300", 1), ("compiled --rounds=1", 2)]
-)
-def test_each_prints_its_table(words, rows, capsys):
-    assert main([*words.split(), "--size=toy"]) == 0
-    assert len([line for line in capsys.readouterr().out.splitlines() if "| " in line]) == 1 + rows
+def test_the_compiled_benchmark_runs_in_miniature(capsys):
+    assert main(["compiled", "--rounds=1", "--size=toy"]) == 0
+    assert "| One sentence" in capsys.readouterr().out

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 from benchmarks import limits
-from benchmarks.expected import ERROR_BOUNDS, WrongResultError, checked_sentences
+from benchmarks.expected import WrongResultError, checked_sentences
 from benchmarks.loads import Loads
 from benchmarks.workload import SIZES, count_tokens, generated_text, load_text, made_once
 from elmo_fast import Encoder
-from tests.support.compare import TOLERANCES
 from tests.support.outside_data import outside_path
 
 
@@ -31,10 +30,6 @@ def test_the_latency_limit_reads_recurrent_weights_at_every_step():
 
     assert limit("float32") == pytest.approx(0.054, abs=0.0005)
     assert limit("int8") == pytest.approx(limit("bfloat16") / 2)
-
-
-def test_the_bounds_are_those_of_the_tests():
-    assert all(TOLERANCES[name] == ("relative", bound) for name, bound in ERROR_BOUNDS.items())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

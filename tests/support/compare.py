@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from elmo_fast.backends.tolerances import ERROR_BOUNDS
+
 
 class Tolerance(NamedTuple):
     kind: str  # "absolute": the largest difference; "relative": L2, over the whole result
@@ -16,12 +18,9 @@ TOLERANCES = {
     "tensorflow": Tolerance("absolute", 1e-5),
     "peer": Tolerance("absolute", 1e-4),  # AllenNLP and ELMoForManyLangs
     "scores": Tolerance("absolute", 1e-4),  # natural logs of probabilities
-    "float32": Tolerance("relative", 1e-5),
-    "int16": Tolerance("relative", 5e-4),
-    "bfloat16": Tolerance("relative", 5e-3),
-    "int8": Tolerance("relative", 2e-2),
+    **{name: Tolerance("relative", bound) for name, bound in ERROR_BOUNDS.items()},
     "gpu float32": Tolerance("absolute", 1e-4),
-    "gpu float16": Tolerance("relative", 3e-3),
+    "gpu float16": Tolerance("relative", ERROR_BOUNDS["float16"]),
 }
 
 

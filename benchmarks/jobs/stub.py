@@ -1,6 +1,6 @@
 """A back end that stands for an infinitely fast GPU, so that only the host's work takes time."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from math import prod
@@ -10,16 +10,13 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
-from benchmarks.baseline import jobs
-from benchmarks.timer import timed
-from elmo_fast import Encoder
 from elmo_fast.backends.arrays import NumpyArrays
 from elmo_fast.backends.base import Backend, Limits, PackedBatch, State
 from elmo_fast.model.config import Config
 from elmo_fast.model.vocabulary import TokenIds
 from elmo_fast.model.weights import Weights
 
-# The `gpu` back end's at 43a6d46, for the original size in float16 on a card of 80 GB.
+# What the `gpu` back end chooses for the original size in float16 on a card of 80 GB.
 GPU_LIMITS = Limits(rows=1024, tokens=13_107, distinct_tokens=16_384, window_bytes=512 << 20)
 
 
@@ -129,24 +126,3 @@ class EchoBackend(StubBackend):
     def encode_tokens(self, ids: TokenIds) -> np.ndarray:
         columns = np.arange(self.config.projection_dim) % ids.characters.shape[1]
         return ids.characters[:, columns].astype(np.float32)
-
-
-def echoed_tokens(model: str, lines: Sequence[str]) -> list[np.ndarray]:
-    with EchoBackend(NumpyArrays()).installed():
-        return list(Encoder(model, backend="cpu").embed(lines))
-
-
-def time_embed(model: str, lines: Sequence[str]) -> tuple[float, int, list[tuple[int, ...]]]:
-    """Seconds, the positions that reached the back end, and the results' shapes."""
-    backend = StubBackend(NoOpArrays(whole_vectors=False))
-    with backend.installed():
-        encoder = Encoder(model, backend="cpu")
-    seconds, results = timed(lambda: encoder.embed(lines))
-    return seconds, backend.positions, [result.shape for result in results]
-
-
-def time_command(words: list[str], whole_vectors: bool) -> tuple[float, int]:
-    """Seconds, and the positions that reached the back end."""
-    backend = StubBackend(NoOpArrays(whole_vectors))
-    with backend.installed():
-        return jobs.run_command([*words, "--backend=cpu"]).seconds, backend.positions

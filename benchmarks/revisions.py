@@ -1,4 +1,4 @@
-"""Another version of elmo_fast, built from git history, and a process that runs it."""
+"""Builds any git revision of elmo_fast, and runs functions under it in another process."""
 
 import importlib
 import io
@@ -16,8 +16,6 @@ from typing import Any, TypeAlias
 from benchmarks import ROOT
 from benchmarks.cache import cache_folder, made_once
 
-RELEASE = "43a6d46"
-
 # call(function, *arguments) runs the function in another process, and returns its result.
 Call: TypeAlias = Callable[..., Any]
 
@@ -26,7 +24,7 @@ class NoHistoryError(ValueError):
     """Git does not have the revision here: a source archive, say, or a shallow clone."""
 
 
-def checkout(source: str | Path = RELEASE) -> Path:
+def checkout(source: str | Path) -> Path:
     """A built checkout: `source` if it is one, or else that git revision, built once and kept."""
     if Path(source, "elmo_fast").is_dir():
         return Path(source).resolve()
@@ -38,17 +36,17 @@ def checkout(source: str | Path = RELEASE) -> Path:
     def build(folder: Path) -> None:
         with tarfile.open(fileobj=io.BytesIO(_git("archive", commit))) as archive:
             archive.extractall(folder, filter="data")
-        # A newer compiler's warnings must not stop an old release.
+        # A newer compiler's warnings must not stop an old revision.
         settings = {"ELMO_FAST_BUILD_CPU": "1", "ELMO_FAST_BUILD_CUDA": "0", "ELMO_FAST_WERROR": ""}
         command = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
-        subprocess.run(command, cwd=folder, env=environment(folder) | settings, check=True)
+        subprocess.run(command, cwd=folder, env=_environment(folder) | settings, check=True)
 
     return made_once(
-        cache_folder() / f"release-{commit[:12]}-{sys.implementation.cache_tag}", build
+        cache_folder() / f"revision-{commit[:12]}-{sys.implementation.cache_tag}", build
     )
 
 
-def environment(folder: Path) -> dict[str, str]:
+def _environment(folder: Path) -> dict[str, str]:
     """Variables under which Python, started outside any checkout, imports that one."""
     return os.environ | {"PYTHONPATH": os.pathsep.join(_source_roots(folder))}
 
@@ -57,7 +55,7 @@ def environment(folder: Path) -> dict[str, str]:
 def process_in(folder: Path, variables: Mapping[str, str] | None = None) -> Iterator[Call]:
     """A fresh process with that checkout's elmo_fast, and with this one's benchmarks.
 
-    The module of a function that it is to call must import under both versions, and so must the
+    The module of a function that it is to call must import under that checkout, and so must the
     main script. Arguments and results are pickled.
     """
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
