@@ -10,13 +10,19 @@ HEAD_BYTES = 65_536  # chardet judges a file by this much of its start
 BLOCK_CHARACTERS = 65_536
 MAX_CHARACTERS = 2_000_000  # the longest line that a block is sure to hold whole
 
-_WITH_MARK = ("utf-8-sig", "utf-16", "utf-32")  # chardet's names for text with a byte-order mark
+_MARKS = {
+    codecs.BOM_UTF8: "utf-8-sig",
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
 _WIDE = ("utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be")
 _INNER_MARK = re.compile("\ufeff(?<![^\r\n]\ufeff)")  # at the start of a line
 
 # Bad bytes become a lone surrogate, which no valid text holds, so that their line can be named.
 _BAD_BYTES, _MARK_BAD_BYTES = "\udfff", "elmo_fast.mark"
-codecs.register_error(_MARK_BAD_BYTES, lambda error: (_BAD_BYTES, error.end))  # type: ignore[attr-defined]
+codecs.register_error(_MARK_BAD_BYTES, lambda error: (_BAD_BYTES, error.end))
 
 
 class DecodingError(ValueError):
@@ -52,9 +58,11 @@ def decode_blocks(
     import chardet  # late, because the drop-in classes and the GPU's checks can do without it
 
     head = stream.peek(HEAD_BYTES)
-    found = (chardet.detect(head)["encoding"] or "").lower()
-    guess = None if found in ("", "ascii", "utf-8", *_WITH_MARK, *_WIDE) else found
-    if found in _WITH_MARK or (encoding is None and found in _WIDE):
+    # chardet passes over a mark if bad bytes follow it, and they must be an error.
+    marked = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
+    found = marked or (chardet.detect(head)["encoding"] or "").lower()
+    guess = None if found in ("", "ascii") or found.startswith("utf") else found
+    if marked or (encoding is None and found in _WIDE):
         encoding = found
     elif encoding is None and (found.startswith("iso-2022") or (not found and b"\0" in head)):
         # These bytes could pass for UTF-8, and would then be read as nonsense.

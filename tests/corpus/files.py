@@ -9,6 +9,9 @@ import h5py
 import numpy as np
 import pyarrow.parquet as pq
 
+from elmo_fast.corpus.readers.formats import Reading, format_of
+from elmo_fast.corpus.readers.records import Record
+
 LINES = [
     " ".join(f"w{(line * step) % 23}" for step in range((line * 5) % 9)) for line in range(1, 61)
 ]
@@ -16,6 +19,19 @@ LINES = [
 
 def write_lines(name, lines=LINES):
     Path(name).write_text("".join(f"{line}\n" for line in lines), "utf-8")
+
+
+def read_records(path, data=None, **options):
+    """The records of a file, which is first written if `data` is given. Its suffix counts."""
+    if data is not None:
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+    blocks = Reading(**{"format": format_of(path) or "text"} | options).blocks(path)
+    columns = ((b.lines, b.contents, b.ids, b.headers, b.rows, b.cells) for b in blocks)
+    return [record for block in columns for record in map(Record, *block)]
+
+
+def read_contents(path, data=None, **options):
+    return [record.content for record in read_records(path, data, **options)]
 
 
 def pipe(monkeypatch, lines):

@@ -1,21 +1,20 @@
 """Files as corpora, spreadsheets and data frames really save them, through the command."""
 
 import bz2
-import datetime
 import importlib
-import json
 import lzma
+import sys
 from pathlib import Path
 
 import numpy as np
-import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from elmo_fast.corpus.readers import lines, streams
 from tests.corpus import files
+
+ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 
 
 @pytest.fixture
@@ -53,19 +52,36 @@ def test_a_table_that_pandas_wrote(read, separator):
     assert read(name) == ([" ".join(text.split()) for text in texts], "")
 
 
+def test_a_first_row_that_may_be_a_header_needs_a_flag(read):
+    rows = "1,great film\n0,dull film\n"
+    said = read("a.csv", rows, "--column 2", status=1)
+    assert said.count("add --header or --no-header") == 1
+    assert read("a.csv", rows, "--column 2 --no-header") == (["great film", "dull film"], "")
+    assert read("a.csv", rows, "--column 2 --header") == (["dull film"], "")
+    assert read("a.csv", rows, "--column 2 --no-header --skip-rows 1") == (["dull film"], "")
+
+
+def test_a_word_in_each_row_needs_a_flag(read):
+    rows = "Sentence,Word,Tag\nSentence: 1,The,O\n,ferry,O\n"
+    assert "--sentence-column" in read("a.csv", rows, "--column Word", status=1)
+    assert read("a.csv", rows, "--sentence-column Sentence") == (["The ferry"], "")
+
+
+def test_a_blank_word_has_a_vector_so_that_the_tags_line_up(embed):
+    Path("a.conll").write_text("Bergen\tB-LOC\n\tO\nwon\tO\n")
+    embed("a.conll out.h5 --top")
+    assert len(files.datasets("out.h5")["0"]) == 3
+
+
 def test_the_suffix_decides_the_delimiter(read):
     texts = ["Good , but slow", "Fine , thanks"]
     assert read("a.tsv", "\n".join(texts), "--no-header --column 1") == (texts, "")
 
 
-def test_a_cell_is_not_taken_for_the_header(read):
-    assert read("a.csv", "review\nGood\ntext\nBad\n")[0] == ["Good", "text", "Bad"]
-
-
-def test_empty_rows_are_reported_and_the_output_gives_each_row(read, embed):
+def test_empty_rows_are_skipped_and_the_output_gives_each_row(read, embed):
     texts, said = read("a.csv", "id,text\n1,Good\n,\n3,Bad\n,\n,\n6,Fine\n")
     assert texts == ["Good", "Bad", "Fine"]
-    assert said.count("rows with nothing in them are skipped") == 1
+    assert said == ""
     assert pq.read_table("out.parquet")["row"].to_pylist() == [0, 2, 5]
     embed("a.csv out.npy --pooling mean")
     assert files.record("out.npy")["rows"] == [0, 2, 5]
@@ -75,7 +91,6 @@ def test_empty_rows_are_reported_and_the_output_gives_each_row(read, embed):
 
 def test_a_token_a_line_under_another_suffix(read):
     content = "Rain NN B-NP O\nfell VBD B-VP O\n. . O O\n\n" * 9
-    assert "--format conll" in read("a.txt", content)[1]
     assert read("a.txt", content, "--format conll") == (["Rain fell ."] * 9, "")
 
 
@@ -111,19 +126,6 @@ def test_text_that_was_never_split_warns_once(read, name, content, fix):
     assert fix in said
 
 
-@pytest.mark.parametrize("indent", [None, 2])
-@pytest.mark.parametrize("as_objects", [False, True])
-def test_json_that_is_one_array(read, monkeypatch, indent, as_objects):
-    monkeypatch.setattr(lines, "BLOCK_CHARACTERS", 30)
-    texts = ["The gate stays shut .", "Good , but slow", "A ] or a [ is text"]
-    items = [{"id": 1, "text": text} for text in texts] if as_objects else texts
-    assert read("a.json", json.dumps(items, indent=indent)) == (texts, "")
-
-
-def test_json_lines_of_tokens_keep_their_meaning(read):
-    assert read("a.json", '["a", "b"]\n["c"]\n') == (["a b", "c"], "")
-
-
 def test_parquet(read):
     table = pa.table({"n": [7, 8, 9], "text": ["007", None, "NA"], "words": [["a", "b"], [], None]})
     pq.write_table(table, "a.parquet", row_group_size=2)
@@ -133,24 +135,9 @@ def test_parquet(read):
     assert "damaged" in read("a.parquet", Path("a.parquet").read_bytes()[:-9], status=1)
 
 
-def test_a_workbook(read):
-    book = openpyxl.Workbook()
-    cells = ["Good , but slow", "007", 12, 0.5, True, datetime.date(2024, 2, 1), "NA"]
-    for row in [["Reviews, 2024"], [], ["id", "text"], *enumerate(cells)]:
-        book.active.append(row)
-    book.create_sheet("more").append(["text"])
-    book["more"].append(["Fine"])
-    book.save("a.xlsx")
-    texts, said = read("a.xlsx")
-    assert texts == ["Good , but slow", "007", "12", "0.5", "TRUE", "2024-02-01", "NA"]
-    assert "--sheet" in said
-    assert read("a.xlsx", flags="--sheet more") == (["Fine"], "")
-    assert "damaged" in read("a.xlsx", Path("a.xlsx").read_bytes()[:200], status=1)
-
-
 @pytest.mark.parametrize("suffix", ["bz2", "xz", "zst"])
 def test_compressed(read, suffix):
-    codec = {"bz2": bz2, "xz": lzma}.get(suffix) or importlib.import_module(streams._ZSTD)
+    codec = {"bz2": bz2, "xz": lzma}.get(suffix) or importlib.import_module(ZSTD)
     data = codec.compress(b"id,text\n1,Good\n") + codec.compress(b"2,Bad\n")
     assert read(f"a.csv.{suffix}", data) == (["Good", "Bad"], "")
     assert "damaged" in read(f"a.csv.{suffix}", data[:-5], status=1)

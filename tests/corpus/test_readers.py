@@ -5,7 +5,6 @@ import gzip
 import io
 import json
 import textwrap
-import warnings
 from contextlib import closing
 from unittest.mock import patch
 from urllib.parse import unquote
@@ -14,11 +13,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from elmo_fast import decoding
 from elmo_fast.corpus.keys import Keys
-from elmo_fast.corpus.readers import lines as line_reader
-from elmo_fast.corpus.readers.formats import Reading
-from elmo_fast.corpus.readers.lines import MAX_CHARACTERS, InputError
-from elmo_fast.corpus.readers.records import Record, text_of
+from elmo_fast.corpus.readers.errors import InputError
+from elmo_fast.decoding import MAX_CHARACTERS
+from tests.corpus.files import read_records
+
+pytestmark = pytest.mark.filterwarnings("error")
 
 # `str.splitlines` ends a line at each of these, and a file does not.
 FALSE_ENDS = "\x0b\x0c\x1c\x1d\x1e\x85\u2028\u2029"
@@ -53,9 +54,7 @@ def read(tmp_path_factory):
     path = tmp_path_factory.mktemp("readers") / "corpus"
 
     def records(data, format="text", **options):
-        path.write_bytes(data.encode() if isinstance(data, str) else data)
-        blocks = Reading(format, **options).blocks(path, format_is_guess=True)
-        return [record for block in blocks for record in map(Record, *block)]
+        return read_records(path, data, format=format, **options)
 
     return records
 
@@ -66,7 +65,7 @@ def contents(records):
 
 @given(st.lists(LINES, max_size=8), savers(), st.sampled_from([1, 7, 1000]))
 def test_text(read, lines, save, block_characters):
-    with patch.object(line_reader, "BLOCK_CHARACTERS", block_characters):
+    with patch.object(decoding, "BLOCK_CHARACTERS", block_characters):
         records = read(save("".join(f"{line}\n" for line in lines)))
     assert [(record.line, record.content) for record in records] == list(enumerate(lines, 1))
 
@@ -102,13 +101,12 @@ def test_json_lines(read, texts, save, escaped):
     assert [(r.id, r.content) for r in records] == [(str(n), t) for n, t in enumerate(texts)]
 
 
-@pytest.mark.filterwarnings("ignore:all above the header")
 @given(
     st.lists(st.text('ab東",;|\t\n ', max_size=12), min_size=1, max_size=6),
     savers(),
     st.sampled_from(",;\t|"),
     st.sampled_from([csv.QUOTE_MINIMAL, csv.QUOTE_ALL]),
-    st.sampled_from(["", "Reviews\n", "Text\n\n", "Reviews, 2024; all\n,,\n", "sep=;\n"]),
+    st.sampled_from(["", "Reviews\n", "Reviews, 2024; all\n,,\n", "sep={}\n"]),
     st.permutations(["id", "text", "label"]),
 )
 def test_tables(read, texts, save, delimiter, quoting, title, columns):
@@ -118,13 +116,17 @@ def test_tables(read, texts, save, delimiter, quoting, title, columns):
     )
     writer.writeheader()
     writer.writerows({"id": n, "text": text, "label": "x"} for n, text in enumerate(texts))
-    records = read(save(title + table.getvalue()), "csv", column="text", id_column="id")
-    assert [(r.id, text_of(r.content)) for r in records] == [
-        (str(n), t.strip()) for n, t in enumerate(texts)
-    ]
+    data = save(title.format(delimiter) + table.getvalue())
+    try:
+        records = read(data, "csv", column="text", id_column="id")
+    except InputError as error:
+        if delimiter != "\t" or "--csv-quotes" not in str(error):
+            raise
+        records = read(data, "csv", column="text", id_column="id", csv_quotes=True)
+    assert [(r.id, r.content) for r in records] == [(str(n), t) for n, t in enumerate(texts)]
 
 
-@given(st.lists(st.text("ACDEFGHX*", max_size=40), max_size=5), savers(), st.integers(1, 50))
+@given(st.lists(st.text("ACDEFGHX", max_size=40), max_size=5), savers(), st.integers(1, 50))
 def test_fasta(read, proteins, save, width):
     text = "; a comment\n"
     for number, residues in enumerate(proteins):
@@ -138,16 +140,19 @@ def test_fasta(read, proteins, save, width):
 
 @given(
     st.binary(max_size=40) | st.text('12\t\n ,"{}[]:>#-.text', max_size=60),
-    st.sampled_from(["text", "conllu", "conll", "jsonl", "csv", "tsv", "fasta"]),
+    st.sampled_from(
+        [(name, {}) for name in ("text", "conllu", "conll", "jsonl", "json", "csv", "tsv", "fasta")]
+        + [(name, {"header": True, "column": "1"}) for name in ("conll", "csv", "tsv")]
+        + [(name, {"no_header": True, "column": "2"}) for name in ("conll", "csv", "tsv")]
+    ),
 )
-def test_any_file_is_read_or_refused_by_name(read, data, format):
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            outcome = [record.line for record in read(data, format)]
-        except InputError as error:
-            outcome = str(error)
-    assert "corpus" in outcome if isinstance(outcome, str) else outcome == sorted(set(outcome))
+def test_any_file_is_read_or_refused_by_name(read, data, reading):
+    format, options = reading
+    try:
+        outcome = [record.line for record in read(data, format, **options)]
+    except InputError as error:
+        outcome = str(error)
+    assert "corpus" in outcome if isinstance(outcome, str) else outcome == sorted(outcome)
 
 
 @given(st.lists(st.text("a/%#.2F\0", max_size=3), max_size=30))
@@ -164,15 +169,30 @@ def test_keys_are_plain_distinct_and_reversible(names):
     [
         ("café\n".encode("cp1252"), {"encoding": "cp1252"}, ["café"]),
         ("a b\nc\n".encode("utf-16-le"), {}, ["a b", "c"]),
-        ("नमस्ते दुनिया\n".encode("utf-16-le") * 9, {}, ["नमस्ते दुनिया"] * 9),
+        ("नमस्ते\n".encode("utf-16-le"), {"encoding": "utf-16"}, ["नमस्ते"]),
         ("a b c d e f\n".encode("utf-32-le"), {}, ["a b c d e f"]),
-        ("a\n".encode("utf-16-be"), {}, ["a"]),
+        ("a b\nc\n".encode("utf-16-be"), {"encoding": "utf-16"}, ["a b", "c"]),
         ("東京\n".encode("utf-16-le"), {"encoding": "UTF16"}, ["東京"]),
         ("é\n".encode("utf-8-sig"), {"encoding": "cp1252"}, ["é"]),
         ("a\0b \x1b[0m é\n", {}, ["a\0b \x1b[0m é"]),
         ("\ufeffa\n\ufeffb\n", {}, ["a", "b"]),
         (gzipped(b"a\n") + gzipped(b"b\n"), {}, ["a", "b"]),
         ("# X\nNew\xa0York X\n", {"format": "conll"}, [["#", "New\xa0York"]]),
+        ("Bergen\tB-LOC\n\tO\nwon\tO\n", {"format": "conll"}, [["Bergen", "", "won"]]),
+        ("a X O\n X O\n\n X O\n# X O\n", {"format": "conll"}, [["a", ""], ["", "#"]]),
+        ("a O\nO\nNew York B-LOC\nb O\n", {"format": "conll"}, [["a", "", "New York", "b"]]),
+        ("O\ta\nO\t\n", {"format": "conll", "column": "2"}, [["a", ""]]),
+        ("\ta\tO\n\tb\tO\n", {"format": "conll"}, [["a", "b"]]),
+        ("WORD\tTAG\nRain\tO\n", {"format": "conll"}, [["Rain"]]),
+        ("label token\n\nNN Rain\n", {"format": "conll"}, [["Rain"]]),
+        ("TOKEN\tCOARSE\nRain\tO\n", {"format": "conll"}, [["Rain"]]),
+        ("Wort Art\nRegen NN\n", {"format": "conll", "header": True}, [["Regen"]]),
+        ("Word O\nspread O\n", {"format": "conll"}, [["Word", "spread"]]),
+        ("word tag\na b\n", {"format": "conll", "no_header": True}, [["word", "a"]]),
+        ("1\tO\n2\tO\n", {"format": "conll"}, [["1", "2"]]),
+        ("1 CD\n2 CD\n\nRain NN\n", {"format": "conll"}, [["1", "2"], ["Rain"]]),
+        (">a\n---AYggIA-QR\n>b\n..MK*\n", {"format": "fasta"}, ["AYGGIAQR", "MK"]),
+        ("#2\t1\n>ss_pred\nCH\n>ss_conf\n98\n>a\nMK\n", {"format": "fasta"}, ["MK"]),
         ('"a b"\n["c"]\n', {"format": "jsonl"}, ["a b", ["c"]]),
         ('{"text": null}\n{"text": 1.50}\n', {"format": "jsonl"}, ["", "1.50"]),
         ('id, Text \n1, "a, b"\n,\n\n2,\n', {"format": "csv"}, ["a, b", ""]),
@@ -221,14 +241,17 @@ def test_fasta_ids(read, options, expected):
     ("data", "options", "message"),
     [
         (b"a\n" * 90_000 + b"\xe9\n", {}, "line 90001: .* --encoding"),
-        (gzipped(b"a b\n" * 9)[:-9], {}, "gzip data is damaged"),
+        (gzipped(b"a b\n" * 9)[:-9], {}, "compressed data is damaged"),
+        ("नमस्ते\n".encode("utf-16-le") * 9, {}, "line 1: .* not UTF-8 .* --encoding"),
+        ("こんにちは世界\n".encode("iso2022_jp"), {}, "--encoding iso-2022-jp"),
+        ("a\r\nb\r".encode("utf-16") + b"\0\xd8a\0", {}, "line 3: .* not valid UTF-16"),
         (b"PK\x03\x04", {"format": "csv"}, "a spreadsheet"),
         ("a\n" + "b" * (MAX_CHARACTERS + 1), {}, "line 2: .* limit of 2,000,000"),
         (">a\n" + ("M" * 99_999 + "\n") * 21, {"format": "fasta"}, "line 1: .* limit"),
         (("M" * 99_999 + "\n") * 21, {"format": "conll"}, "line 1: .* limit"),
         ('a,text\n1,"' + ("M" * 99_999 + "\n") * 21, {"format": "csv"}, "line 2: .* limit"),
         ("MKV\n", {"format": "fasta"}, "line 1: expected a '>' header"),
-        (">a\nMKV>b\n", {"format": "fasta"}, "line 2: '>' is not a residue"),
+        (">a\nMKV>b\n", {"format": "fasta"}, "line 1: '>' is not a residue, .*MKV>b"),
         (">a\nM\n", {"format": "fasta", "id_field": 1}, "line 1: .* no field 1"),
         ("EU NNP\n", {"format": "conllu"}, "line 1: .* --format conll"),
         ("1\ta\n1\tb\n", {"format": "conllu"}, "line 2: .* no blank line"),
@@ -237,7 +260,7 @@ def test_fasta_ids(read, options, expected):
         ('{"text": "a"}\n{"b": 1}', {"format": "jsonl"}, "line 2: there is no field 'text'"),
         ('{"b": 1}', {"format": "jsonl"}, r"--column, from \['b'\]"),
         ('{"text": [["a"]]}', {"format": "jsonl"}, "expected text or a list of tokens"),
-        ('["a b"]\n["c d"]', {"format": "jsonl"}, "one record on each line"),
+        ('["a b"]\n["c d"]', {"format": "jsonl"}, "seem to be sentences"),
         ("[" * 100_000, {"format": "jsonl"}, "nested too deeply"),
         ("a,b\n1,2\n", {"format": "csv"}, r"--column, from \['a', 'b'\]"),
         ("T\na,b\n1,2\n", {"format": "csv", "column": "c"}, r"no column 'c' among \['a', 'b'\]"),
@@ -255,31 +278,23 @@ def test_bad_files_name_the_cause(read, data, options, message):
         read(data, **options)
 
 
-@pytest.mark.parametrize(
-    ("data", "options", "message"),
-    [
-        (">p\nMKVLAAGIVGLL\n", {}, "looks like fasta"),
-        ('{"text": "a"}\n', {}, "looks like jsonl"),
-        ("# sent_id = 1\n", {}, "looks like conllu"),
-        (",b\n0,x\n1,y\n", {"format": "csv", "column": "2"}, "line 1, .* add --no-header"),
-        ("Title\n\na,text\n1,b\n", {"format": "csv"}, "above the header, line 3, is skipped"),
-    ],
-)
-def test_a_doubtful_reading_is_said(read, data, options, message):
-    with pytest.warns(UserWarning, match=message):
-        read(data, **options)
+def test_conllu_gives_columns_and_comments_beside_the_words(read):
+    text = (
+        "# newdoc id = d\n# sent_id = a\n1-2\tIt's\t_\n1\tIt\tit\n2\t's\tbe\n\n"
+        "# sent_id = b\n1\tYes\tyes\n"
+    )
+    records = read(text, "conllu", other_columns=("LEMMA", "sent_id", "newdoc id"))
+    assert [r.cells for r in records] == [(["it", "be"], "a", "d"), (["yes"], "b", None)]
+    with pytest.raises(InputError, match=r"no column 'stem' among .*'lemma'.*'sent_id'"):
+        read(text, "conllu", other_columns=("stem",))
 
 
-@pytest.mark.parametrize(
-    ("data", "expected"),
-    [
-        ("review\nGood\ntext\nBad\n", ["Good", "text", "Bad"]),
-        ("review\n\nGood\n\ntext\n\nBad\n", ["Good", "text", "Bad"]),
-        ("review\ntext\nBad\n", ["text", "Bad"]),
-        ("Our reviews\ntext\nBad\n", ["Bad"]),
-        ("Reviews\n\ntext\nGood\nBad\n", ["Good", "Bad"]),
-    ],
-)
-def test_a_cell_is_not_taken_for_the_header(read, data, expected):
-    with pytest.warns(UserWarning, match="header"):
-        assert contents(read(data, "csv")) == expected
+def test_conll_gives_columns_by_number_or_by_its_header(read):
+    [record] = read("WORD TAG\nRain O\nOslo B-LOC\n", "conll", other_columns=("tag", "1"))
+    assert record.cells == (["O", "B-LOC"], ["Rain", "Oslo"])
+
+
+def test_a_word_list_keeps_marks_that_a_corpus_drops():
+    data = "\ufeffa\r\n\ufeffb".encode()
+    assert decoding.decode(data) == "a\nb"
+    assert decoding.decode(data, keep_inner_marks=True) == "a\n\ufeffb"

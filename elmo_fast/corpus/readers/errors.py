@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from elmo_fast.decoding import MAX_CHARACTERS
 from elmo_fast.files import STANDARD_INPUT, Source
-
-MAX_CHARACTERS = 2_000_000  # of a line, and of a record that spans lines
 
 
 class InputError(ValueError):
-    """A corpus cannot be read. Readers know the line, if there is one, and `naming` the file."""
+    """A corpus cannot be read. A reader gives the line, and `naming` adds the file's name."""
 
     def __init__(
         self, line: int | None, problem: str, source: Source | None = None, unit: str = "line"

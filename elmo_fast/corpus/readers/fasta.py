@@ -6,10 +6,13 @@ from collections.abc import Iterator
 from elmo_fast.corpus.readers.errors import InputError, check_length
 from elmo_fast.corpus.readers.lines import Lines
 from elmo_fast.corpus.readers.records import Record
+from elmo_fast.text.tokenizers import residues
 
 WHOLE_HEADER = -1
 
 _NO_RESIDUE = re.compile(r"[^A-Za-z*.-]")
+# HH-suite's alignments hold a protein's secondary structure as if it were further sequences.
+_ANNOTATIONS = ("ss_pred", "ss_conf", "ss_dssp", "sa_dssp")
 _UNIPROT_ACCESSION = re.compile(r"(?:sp|tr)\|([^|\s]+)")
 
 
@@ -18,7 +21,12 @@ def read_fasta(lines: Lines, id_field: int | None, split_char: str) -> Iterator[
 
     `id_field` takes that part of the header instead, counting from 0 between `split_char`s.
     """
-    for line, header, residues in _entries(lines):
+    for line, header, sequence in _entries(lines):
+        if header.partition(" ")[0] in _ANNOTATIONS:
+            continue
+        if stray := _NO_RESIDUE.search(sequence):
+            around = sequence[max(0, stray.start() - 20) : stray.end() + 20]
+            raise InputError(line, f"{stray[0]!r} is not a residue, in this sequence: {around!r}")
         if id_field is None:
             accession = _UNIPROT_ACCESSION.match(header)
             name = accession[1] if accession else "".join(header.split()[:1])
@@ -30,7 +38,7 @@ def read_fasta(lines: Lines, id_field: int | None, split_char: str) -> Iterator[
             raise InputError(
                 line, f"split at {split_char!r}, {header!r:.60} has no field {id_field}"
             )
-        yield Record(line, residues.upper(), name, header)
+        yield Record(line, residues(sequence), name, header)
 
 
 def _entries(lines: Lines) -> Iterator[tuple[int, str, str]]:
@@ -48,7 +56,5 @@ def _entries(lines: Lines) -> Iterator[tuple[int, str, str]]:
             parts.append("".join(line.split()))
             size += len(parts[-1])
             check_length(start, size)
-            if stray := _NO_RESIDUE.search(parts[-1]):
-                raise InputError(number, f"{stray[0]!r} is not a residue: {line!r:.60}")
     if start:
         yield start, header, "".join(parts)

@@ -1,165 +1,129 @@
-"""JSON Lines, and JSON that is one array. A record is an object, a string or a list of tokens."""
+"""JSON Lines, and JSON documents. A record is an object, a string or a list of tokens."""
 
 import json
-import re
-import warnings
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import chain
-from typing import Any, TypeAlias
+from itertools import chain, islice
+from typing import Any
 
-from elmo_fast.corpus.readers.errors import InputError, check_length
+from elmo_fast.corpus.readers.columns import Columns
+from elmo_fast.corpus.readers.errors import InputError
+from elmo_fast.corpus.readers.json_stream import Document, Number, Piece, split_path
 from elmo_fast.corpus.readers.lines import split_lines
-from elmo_fast.corpus.readers.records import USUAL_COLUMNS, Record
+from elmo_fast.corpus.readers.records import Content, Record
 
-_Values: TypeAlias = Iterator[tuple[int, Any]]  # each with its line
-
-# Numbers keep their spelling, as texts and as ids. NaN is how Python writes a missing value.
+# NaN is how Python writes a missing value.
 _DECODER = json.JSONDecoder(
-    parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False
+    parse_int=Number, parse_float=Number, parse_constant=lambda _: None, strict=False
 )
-_LAYOUTS = "the file must have one record on each line, or be one array of records"
-_NOT_SPACE = re.compile(r"\S")
-_LONGEST_CUT = 10  # how far a number, a literal or an escape can seem whole or wrong when cut
 
 
-def read_json(
-    blocks: Iterator[str], column: str | None, id_column: str | None, is_array: bool
-) -> Iterator[Record]:
-    """Unless `is_array`, a file that opens with "[" is one array if it cannot be JSON Lines."""
-    head = next(blocks, "")
-    blocks = chain([head], blocks)
-    values = _ArrayReader(blocks).values() if is_array or _opens_array(head) else _lines(blocks)
-    for number, value in values:
-        if column is None and isinstance(value, dict):
-            column = next((name for name in USUAL_COLUMNS if name in value), None)
+def read_json(blocks: Iterator[str], columns: Columns, is_lines: bool) -> Iterator[Record]:
+    """Either layout is read. `is_lines` only says whether a lone list of words is one sentence."""
+    is_first = True
+    for line, value in _values(blocks, columns, is_lines):
+        if columns.text is None and isinstance(value, dict):
+            usual = (name for name in columns.text_names if name in value)
+            columns = columns._replace(text=next(usual, None))
         try:
-            record = _record(number, value, column, id_column)
+            for item in _each(value, columns.text or ""):
+                yield _record(line, item, columns, is_first)
+                is_first = False
         except ValueError as error:
-            raise InputError(number, str(error)) from None
-        yield record
+            raise InputError(line, str(error)) from None
 
 
-def _opens_array(head: str) -> bool:
-    line, _, rest = head.lstrip().partition("\n")
-    if not line.startswith("["):
-        return False
-    with suppress(json.JSONDecodeError, RecursionError):
-        if _is_tokens(_DECODER.decode(line)):
-            if not rest.strip():
-                warnings.warn(
-                    "the file's one list is read as one sentence's tokens; "
-                    "if each item is a record, add --format json",
-                    stacklevel=1,
-                )
-            return False
-    return True
+def _values(blocks: Iterator[str], columns: Columns, is_lines: bool) -> Iterator[Piece]:
+    head = list(islice(blocks, 2))
+    blocks = chain(head, blocks)
+    line, _, rest = "".join(head).lstrip().partition("\n")
+    try:
+        first = _DECODER.decode(line or "null")
+        is_words = isinstance(first, list) and any(
+            isinstance(item, str) and " " not in item for item in first
+        )
+        if rest.strip() or not isinstance(first, list) or (is_lines and is_words):
+            return _lines(blocks)
+    except (json.JSONDecodeError, RecursionError):
+        pass
+    wanted = [*columns.text_names, columns.id or "", columns.sentence or "", *columns.others]
+    return Document(blocks, columns.text or "", wanted).pieces()
 
 
-def _is_tokens(value: list[Any]) -> bool:
-    return all(isinstance(token, str) and " " not in token for token in value)
-
-
-def _lines(blocks: Iterator[str]) -> _Values:
+def _lines(blocks: Iterator[str]) -> Iterator[Piece]:
     for number, line in enumerate(chain.from_iterable(split_lines(blocks)), 1):
         try:
             if line.strip():
                 yield number, _DECODER.decode(line)
         except json.JSONDecodeError as error:
-            problem = f"not JSON at character {error.pos + 1} ({error.msg}); {_LAYOUTS}"
+            problem = f"not JSON at character {error.pos + 1} ({error.msg}): {line!r:.60}"
             raise InputError(number, problem) from None
         except RecursionError:
             raise InputError(number, "the JSON is nested too deeply") from None
 
 
-class _ArrayReader:
-    """Gives the decoder one item at a time, so that an item reads just as it does on a line."""
-
-    def __init__(self, blocks: Iterator[str]) -> None:
-        self._blocks, self._text, self._place, self._line = blocks, "", 0, 1
-
-    def values(self) -> _Values:
-        self._expect("[")
-        if self._peek() == "]":
-            self._expect("]")
+def _each(value: Any, path: str) -> Iterator[Any]:
+    """Copies of `value` in which each list on the path is replaced by one of its items."""
+    if isinstance(value, list) and path:
+        for item in value:
+            is_last = path == "[]" or isinstance(item, list)
+            yield from [item] if is_last else _each(item, path)
+    elif isinstance(value, dict) and path and path not in value:
+        field, rest = split_path(value, path)
+        if field in value:
+            yield from ({**value, field: item} for item in _each(value[field], rest))
         else:
-            yield self._value()
-            while self._expect(",]") == ",":
-                yield self._value()
-        if self._peek():
-            raise InputError(self._line, f"there is more after the array; {_LAYOUTS}")
-
-    def _value(self) -> tuple[int, Any]:
-        self._peek()
-        while True:
-            try:
-                value, end = _DECODER.raw_decode(self._text, self._place)
-                if end + _LONGEST_CUT < len(self._text) or not self._read_more():
-                    break
-            except json.JSONDecodeError as error:
-                is_cut = "Unterminated" in error.msg or error.pos + _LONGEST_CUT >= len(self._text)
-                if is_cut:
-                    check_length(self._line, len(self._text) - self._place)
-                if not (is_cut and self._read_more()):
-                    raise InputError(
-                        self._line + self._text.count("\n", self._place, error.pos),
-                        f"not JSON ({error.msg}); {_LAYOUTS}",
-                    ) from None
-            except RecursionError:
-                raise InputError(self._line, "the JSON is nested too deeply") from None
-        line = self._line
-        check_length(line, end - self._place)
-        self._advance(end)
-        return line, value
-
-    def _expect(self, marks: str) -> str:
-        if not (found := self._peek()) or found not in marks:
-            what = repr(self._text[self._place :][:20]) if found else "the file's end"
-            expected = " or ".join(map(repr, marks))
-            raise InputError(self._line, f"expected {expected}, but found {what}; {_LAYOUTS}")
-        self._advance(self._place + 1)
-        return found
-
-    def _peek(self) -> str:
-        """Skip whitespace. At the file's end there is nothing to see."""
-        while not (match := _NOT_SPACE.search(self._text, self._place)):
-            self._advance(len(self._text))
-            if not self._read_more():
-                return ""
-        self._advance(match.start())
-        return match[0]
-
-    def _advance(self, place: int) -> None:
-        self._line += self._text.count("\n", self._place, place)
-        self._place = place
-
-    def _read_more(self) -> bool:
-        if more := next(self._blocks, ""):
-            self._text, self._place = self._text[self._place :] + more, 0
-        return bool(more)
+            yield value
+    else:
+        yield value
 
 
-def _record(line: int, value: Any, column: str | None, id_column: str | None) -> Record:
-    if not isinstance(value, dict):
-        if isinstance(value, list) and not _is_tokens(value):
-            raise ValueError(f"this list is not one sentence's tokens; {_LAYOUTS}")
-        if column is not None or id_column is not None:
-            raise ValueError(f"expected an object with the field {column or id_column!r}")
-        return Record(line, _content(value, "the line"))
-    if column is None:
-        raise ValueError(f"choose a field with --column, from {list(value)!r:.200}")
-    for name in (column, id_column):
-        if name is not None and name not in value:
-            raise ValueError(f"there is no field {name!r} among {list(value)!r:.200}")
-    if id_column is not None and not isinstance(value[id_column], str):
-        raise ValueError(f"the id is {json.dumps(value[id_column]):.60}, not a string or a number")
-    content = _content(value[column], f"the field {column!r}")
-    return Record(line, content, None if id_column is None else value[id_column])
-
-
-def _content(value: Any, place: str) -> str | list[str]:
-    if value is None:
-        return ""
-    if isinstance(value, str) or (isinstance(value, list) and all(type(t) is str for t in value)):
+def _field(value: Any, path: str, is_needed: bool = True) -> Any:
+    """The value at `a.b.c`. A list on the way gives a list of such values."""
+    if path in ("", "[]") or value is None:
         return value
-    raise ValueError(f"{place} holds {json.dumps(value):.60}; expected text or a list of tokens")
+    if isinstance(value, list) and not any(isinstance(item, list) for item in value):
+        return [_field(item, path, is_needed) for item in value]
+    if not isinstance(value, dict):
+        raise ValueError(f"expected an object with the field {path!r}, but found {value!r:.60}")
+    field, rest = split_path(value, path)
+    if is_needed and field not in value:
+        raise ValueError(f"there is no field {field!r} among {list(value)!r:.300}")
+    return _field(value.get(field), rest, is_needed)
+
+
+def _record(line: int, value: Any, columns: Columns, is_first: bool) -> Record:
+    """Only the first record must have the other columns, since many files leave out nulls."""
+    name = None if columns.id is None else _field(value, columns.id)
+    if columns.id is not None and not isinstance(name, str):
+        raise ValueError(f"the id is {name!r:.60}, not a string or a number")
+    return Record(
+        line,
+        _content(_field(value, columns.text or ""), columns.text),
+        None if name is None else str(name),
+        cells=tuple(_typed(_field(value, path, is_first)) for path in columns.others),
+        sentence=columns.sentence and _field(value, columns.sentence, is_first),
+    )
+
+
+def _content(value: Any, path: str | None) -> Content:
+    if value is None or isinstance(value, str):
+        return str(value or "")
+    if isinstance(value, list) and all(isinstance(token, str) for token in value):
+        return list(map(str, value))
+    inner = value[0] if isinstance(value, list) else value
+    if isinstance(inner, dict):
+        fields = [f"{path}.{field}" if path else field for field in inner]
+        raise ValueError(f"choose a field with --column, from {fields!r:.300}")
+    problem = f"expected text or a list of tokens, but found {value!r:.60}"
+    if path and isinstance(inner, list):
+        problem += f"; --column '{path}[]' makes a record of each item"
+    raise ValueError(problem)
+
+
+def _typed(value: Any) -> Any:
+    """With numbers as numbers."""
+    if isinstance(value, Number):
+        return json.loads(value)
+    if isinstance(value, dict):
+        return {key: _typed(item) for key, item in value.items()}
+    return list(map(_typed, value)) if isinstance(value, list) else value

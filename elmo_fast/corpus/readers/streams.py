@@ -1,82 +1,64 @@
 """The bytes of an input, decompressed, from a file or a pipe."""
 
-import importlib
 import io
 import re
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from typing import IO, Any
 
 from elmo_fast.corpus.readers.errors import InputError
-from elmo_fast.extras import require
+from elmo_fast.decoding import HEAD_BYTES
 from elmo_fast.files import STANDARD_INPUT, Source, is_file, standard_input
 
 COMPRESSED_SUFFIX = re.compile(r"\.(gz|gzip|bz2|xz|zst|zstd)$")
 
-_HEAD_BYTES = 512
-_COMPRESSIONS = {
-    "gzip": re.compile(rb"\x1f\x8b"),
-    "bzip2": re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P\x90)"),  # a block, or the end
-    "xz": re.compile(rb"\xfd7zXZ"),
-    "zstd": re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),  # pzstd begins with a note
-}
-_MODULES = {"gzip": "gzip", "bzip2": "bz2", "xz": "lzma"}
-_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-_ZSTD_WINDOW_BITS = 31  # as `zstd --long=31` writes, which large dumps use
+_PZSTD = b"\x50\x2a\x4d\x18"  # pzstd begins its files with a note that xopen does not recognise
 
 
-class Peeked(io.RawIOBase):
-    """A stream whose first bytes can be looked at, though it may be a pipe."""
+class _FullReads(io.RawIOBase):
+    """Fills each buffer whole, so that `peek` shows a file's start even if it comes by a pipe."""
 
-    def __init__(self, stream: Any, compression: str | None = None) -> None:
-        self._stream, self.compression = stream, compression
-        with self._naming_damage():
-            self.head: bytes = stream.read(_HEAD_BYTES)
-        self._unread = io.BytesIO(self.head)
-        self._ended = len(self.head) < _HEAD_BYTES
+    def __init__(self, stream: Any, is_compressed: bool = False) -> None:
+        self._stream, self.is_compressed = stream, is_compressed
+        self._has_ended = False  # a terminal reports its end only once
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        with self._naming_damage():
-            count = self._unread.readinto(buffer) or (
-                not self._ended and self._stream.readinto1(buffer)
-            )
-        self._ended |= not count  # a terminal reports its end only once
-        return int(count)
-
-    @contextmanager
-    def _naming_damage(self) -> Iterator[None]:
         try:
-            yield
-        except Exception as error:  # each library has errors of its own
-            if (
-                not self.compression
-                or isinstance(error, MemoryError)
-                or getattr(error, "errno", None)
-            ):
+            count: int = 0 if self._has_ended else self._stream.readinto(buffer)
+        except Exception as error:  # each compression library has errors of its own
+            is_from_system = isinstance(error, MemoryError) or getattr(error, "errno", None)
+            if is_from_system or not self.is_compressed:
                 raise
-            raise InputError(None, f"the {self.compression} data is damaged ({error})") from error
+            raise InputError(None, f"the compressed data is damaged ({error})") from error
+        self._has_ended = count < len(buffer)
+        return count
 
 
 @contextmanager
-def open_bytes(source: Source) -> Iterator[Peeked]:
+def open_bytes(source: Source) -> Iterator["io.BufferedReader[_FullReads]"]:
     """The first bytes say whether it is compressed, whatever its name. "-" is standard input."""
+    from xopen import xopen  # late, because the GPU's checks can do without it
+
     with nullcontext(standard_input()) if source == STANDARD_INPUT else open(source, "rb") as file:
-        stream = Peeked(file)
-        name = next((n for n, magic in _COMPRESSIONS.items() if magic.match(stream.head)), None)
-        yield Peeked(_decompressed(io.BufferedReader(stream), name), name) if name else stream
+        saved: Any = io.BufferedReader(_FullReads(file), HEAD_BYTES)
+        known = "zst" if saved.peek().startswith(_PZSTD) else None
+        with xopen(saved, "rb", threads=0, format=known) as plain:
+            if plain is saved:
+                yield saved
+            else:
+                yield io.BufferedReader(_FullReads(plain, is_compressed=True), HEAD_BYTES)
 
 
 @contextmanager
 def open_seekable(source: Source) -> Iterator[IO[bytes]]:
     """For formats that are read from their end. A pipe or a compressed file is copied first."""
     with open_bytes(source) as stream:
-        if is_file(source) and not stream.compression:
+        if is_file(source) and not stream.raw.is_compressed:
             with open(source, "rb") as file:
                 yield file
         else:
@@ -84,11 +66,3 @@ def open_seekable(source: Source) -> Iterator[IO[bytes]]:
                 shutil.copyfileobj(stream, copy)
                 copy.seek(0)
                 yield copy
-
-
-def _decompressed(file: IO[bytes], name: str) -> Any:
-    """Imported late, as Python can be built without any of them."""
-    if name in _MODULES:
-        return importlib.import_module(_MODULES[name]).open(file)
-    zstd = require(_ZSTD, "zstd", "Reading zstd")
-    return zstd.open(file, options={zstd.DecompressionParameter.window_log_max: _ZSTD_WINDOW_BITS})

@@ -1,124 +1,104 @@
-"""Tables of text cells, from any format: finding the header and the column."""
+"""Tables of text cells, from CSV, TSV or a workbook: the header, and the records below it."""
 
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from statistics import median_high
+from typing import TypeAlias
 
-from elmo_fast.corpus.readers.columns import named, numbered
-from elmo_fast.corpus.readers.records import USUAL_COLUMNS, Record
+from elmo_fast.corpus.readers.columns import TEXT_COLUMNS, Columns, Places
+from elmo_fast.corpus.readers.errors import InputError
+from elmo_fast.corpus.readers.records import Record
 
-Rows: TypeAlias = Iterator[tuple[int, list[str]]]  # each with its line; an empty one has no cells
+Row: TypeAlias = tuple[int, list[str]]  # its line and its cells; an empty row has no cells
 
-HEADER_LINES = 30  # the header is among the first so many
-SAMPLE_LINES = 60
-
-
-class Layout(NamedTuple):
-    """One way to read the top of a file."""
-
-    delimiter: str
-    line: int  # of the header, or of the first row if there is none
-    cells: list[str]
-    agreement: float  # the share of the following rows that have as many cells
-    after_gap: bool  # a blank line is above it, and none below
-
-    @property
-    def names(self) -> list[str]:
-        return [cell.strip() for cell in self.cells]
+SAMPLE_ROWS = 60  # the header is looked for among the first so many
 
 
-class Table(NamedTuple):
-    layout: Layout
-    has_header: bool
-    place: int  # of the text, from 0
-    id_place: int | None
-
-    @classmethod
-    def find(
-        cls,
-        layouts: list[Layout],
-        allowed: Callable[[Layout], bool],
-        column: str | None,
-        id_column: str | None,
-        has_header: bool,
-    ) -> "Table":
-        """A column is a name, or a number from 1. A name can choose a layout not `allowed`."""
-        if has_header:
-            layout, place = _find_header(layouts, _likeliest(layouts, allowed), column)
-            if layout.line > layouts[0].line:
-                message = f"all above the header, line {layout.line}, is skipped"
-                warnings.warn(message, stacklevel=1)
-        else:
-            layout = _likeliest([top for top in layouts if top.line == layouts[0].line], allowed)
-            place = numbered(layout.names, column, layout.line)
-        id_place = None
-        if id_column is not None:
-            id_place = named(layout.names, [id_column], layout.line) if has_header else None
-            if id_place is None:
-                id_place = numbered(layout.names, id_column, layout.line)
-        return cls(layout, has_header, place, id_place)
-
-    def records(self, rows: Rows) -> Iterator[Record]:
-        """`rows` begin at the layout's line."""
-        if self.has_header:
-            next(rows)
-        first_empty, warned = 0, False
-        for row, (line, cells) in enumerate(rows):
-            if not cells:
-                first_empty = first_empty or line
-                continue
-            if first_empty and not warned:
-                warned = True
-                warnings.warn(
-                    f"rows with nothing in them are skipped, the first at line {first_empty}, so "
-                    "later records are not numbered as the rows are; the output gives their rows",
-                    stacklevel=1,
-                )
-            name = None if self.id_place is None else cells[self.id_place].strip()
-            yield Record(line, cells[self.place], name, None, row)
-
-
-def _likeliest(layouts: list[Layout], allowed: Callable[[Layout], bool]) -> Layout:
-    """The first whose rows agree. Any text agrees as one column, and a title fills one cell."""
-
-    def rank(layout: Layout) -> tuple[bool, bool, int, float]:
-        agrees = layout.agreement > 0.5
-        return agrees and any(layout.names[1:]), agrees, -layout.line, layout.agreement
-
-    return max(list(filter(allowed, layouts)) or layouts, key=rank)
-
-
-def _find_header(
-    layouts: list[Layout], likeliest: Layout, column: str | None
-) -> tuple[Layout, int]:
-    wanted = USUAL_COLUMNS if column is None else [column]
-    if column is None or not column.isdecimal():
-        for layout in layouts:
-            # A cell that says "text" down here is data, unless what is above looks like a title.
-            under_words = layout.line == likeliest.line + 1 and " " in likeliest.names[0]
-            stands_out = len(layout.cells) > 1 or layout.after_gap or under_words
-            titled = len(likeliest.cells) == 1 and stands_out
-            if column is None and layout.line > likeliest.line and not titled:
-                continue
-            place = named(layout.names, wanted, layout.line)
-            if place is not None and not _is_title(layout, layouts, wanted):
-                return layout, place
-    place = numbered(likeliest.names, column, likeliest.line)
-    warnings.warn(
-        f"line {likeliest.line}, {likeliest.names!r:.80}, is taken as the header; "
-        "if the file has none, add --no-header",
-        stacklevel=1,
+def names_a_column(cells: Sequence[str], columns: Columns) -> bool:
+    """Whether a row holds a name that is asked for, as only a header would."""
+    names = [cell.strip().casefold() for cell in cells]
+    if not (number := columns.text_number):
+        return any(name.strip().casefold() in names for name in columns.text_names)
+    asked = [name for name in (columns.id, columns.sentence, *columns.others) if name]
+    return "".join(names[number - 1 : number]) in TEXT_COLUMNS or any(
+        name.casefold() in names for name in asked if not name.isdecimal()
     )
-    return likeliest, place
 
 
-def _is_title(layout: Layout, layouts: list[Layout], wanted: Sequence[str]) -> bool:
-    """Whether a wider header with the same name follows, as under the title "Text"."""
-    names = {name.casefold() for name in wanted}
-    return sum(map(bool, layout.names)) == 1 and any(
-        other.line > layout.line
-        and other.agreement == 1
-        and sum(map(bool, other.names)) > 1
-        and not names.isdisjoint(map(str.casefold, other.names))
-        for other in layouts
+def find_header(
+    samples: Mapping[str, Sequence[Row]], columns: Columns, has_header: bool | None
+) -> tuple[str, int] | None:
+    """The sample in which a name shows the header, and that header's line.
+
+    The samples are ways to read the file's top, such as one for each delimiter, best first.
+    """
+    found = [(key, line) for key, rows in samples.items() for line in _headers(rows, columns)]
+    if has_header is False or not found:
+        return None
+    first, last = min(line for _, line in found), max(line for _, line in found)
+    if first < last and not has_header:
+        problem = (
+            f"either this or line {first} is the header; add --skip-rows {last - 1} if this is"
+        )
+        raise InputError(last, f"{problem}, or else --header")
+    return next(header for header in found if header[1] == first)
+
+
+def _headers(sample: Sequence[Row], columns: Columns) -> Iterator[int]:
+    """The lines that name the column and have only titles above them.
+
+    A title fills fewer cells than the header and most rows below it, so no data is taken for one.
+    """
+    widths = [_filled(cells) for _, cells in sample]
+    for place, (line, cells) in enumerate(sample):
+        if names_a_column(cells, columns):
+            table_width = min(widths[place], _usual_width(sample[place + 1 :]))
+            is_numbered = "".join(cells).strip()[:1].isdigit()
+            if place == 0 or (max(widths[:place]) < table_width and not is_numbered):
+                yield line
+
+
+def _usual_width(rows: Sequence[Row]) -> int:
+    return median_high([_filled(cells) for _, cells in rows] or [0])
+
+
+def _filled(cells: list[str]) -> int:
+    """A title such as "Reviews, 2024" is one cell, although its comma splits it."""
+    return sum(bool(cell.strip()) and (i == 0 or cell[0] != " ") for i, cell in enumerate(cells))
+
+
+def unknown_header(sample: Sequence[Row], columns: Columns) -> InputError:
+    """The error for a table whose header neither its names nor the user have shown."""
+    first = sample[0][1]
+    for line, cells in sample[1:]:
+        if names_a_column(cells, columns):
+            return InputError(
+                line,
+                f"{cells!r:.80} may be the header, or may be data. If all above it is a title, add "
+                f"--skip-rows {line - 1}; or else give --column, from {first!r:.200}, or --header",
+            )
+    # A missing column is the more useful thing to hear of. The fullest row is likely the header.
+    line, cells = max(sample, key=lambda row: min(_filled(row[1]), _usual_width(sample)))
+    columns.places(cells, line)
+    return InputError(
+        sample[0][0],
+        f"the first row, {first!r:.80}, may be a header or a record; "
+        "add --header or --no-header, or give the column's name with --column",
     )
+
+
+def table_records(rows: Iterator[Row], places: Places, header: Row | None) -> Iterator[Record]:
+    """The records in the rows below the header. Each row must reach the wanted columns."""
+    # Tables that were joined by `cat` repeat their header.
+    repeated = header[1] if header and _filled(header[1]) > 1 else None
+    text, name, sentence, others = places
+    for row, (line, cells) in enumerate(rows):
+        if cells and cells != repeated:
+            yield Record(
+                line,
+                cells[text],
+                None if name is None else cells[name].strip(),
+                None,
+                row,
+                tuple(cells[place] for place in others) if others else (),
+                cells[sentence] if sentence is not None and sentence < len(cells) else None,
+            )

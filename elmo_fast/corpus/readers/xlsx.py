@@ -1,148 +1,77 @@
-"""Excel workbooks: one sheet, read as a table of text."""
+"""Excel workbooks: choosing the sheet, and reading it as a table."""
 
-import re
-import warnings
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from datetime import datetime, time
-from itertools import chain, islice
-from typing import IO, Any
+from contextlib import closing
+from itertools import chain, dropwhile, islice
 
+from elmo_fast.corpus.readers.columns import Columns
 from elmo_fast.corpus.readers.errors import InputError, check_length
 from elmo_fast.corpus.readers.records import Record
 from elmo_fast.corpus.readers.streams import open_seekable
-from elmo_fast.corpus.readers.tables import HEADER_LINES, SAMPLE_LINES, Layout, Rows, Table
-from elmo_fast.extras import require
+from elmo_fast.corpus.readers.tables import (
+    SAMPLE_ROWS,
+    Row,
+    find_header,
+    names_a_column,
+    table_records,
+    unknown_header,
+)
+from elmo_fast.corpus.readers.workbook import Uncalculated, Workbook
 from elmo_fast.files import Source
-
-_ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-F])_")  # XML cannot hold these characters
-_PADDED = re.compile("00+")  # the format that shows 7 as 007
-_UNCALCULATED = "formulas have no stored result, so their own text is read; the first is"
 
 
 def read_xlsx(
-    source: Source, sheet: str | None, column: str | None, id_column: str | None, has_header: bool
+    source: Source, sheet: str | None, columns: Columns, has_header: bool | None, skip_rows: int
 ) -> Iterator[Record]:
-    with open_seekable(source) as file, closing(_Workbook(file)) as book:
-        rows = book.rows(_choose_sheet(book, sheet))
-        sample = list(islice(rows, SAMPLE_LINES))
-        if not (layouts := list(_layouts(sample, has_header))):
-            for number, _ in filter(lambda row: row[1], chain(sample, rows)):
-                raise InputError(number, f"the table must begin in the first {HEADER_LINES} rows")
+    with open_seekable(source) as file, closing(Workbook(file)) as book:
+        name = _only_sheet(book, columns) if sheet is None else _named_sheet(book, sheet)
+        top, rows = _top(islice(book.rows(name), skip_rows, None))
+        if not (sample := [row for row in top if row[1]]):
             return
-        table = Table.find(layouts, lambda _: True, column, id_column, has_header)
-        width, rows = len(table.layout.cells), chain(sample[table.layout.line - 1 :], rows)
-        for record in table.records((n, cells and cells + [""] * width) for n, cells in rows):
-            check_length(record.line, len(record.content))
-            yield record
+        if header := find_header({name: sample}, columns, has_header):
+            top, has_header = [row for row in top if row[0] >= header[1]], True
+        elif has_header is None:
+            raise unknown_header(sample, columns)
+        # A sheet does not store the blank cells at a row's end.
+        width = len(top[0][1]) if has_header else max(len(cells) for _, cells in sample)
+        rows = ((n, cells and cells + [""] * (width - len(cells))) for n, cells in chain(top, rows))
+        first = next(rows)
+        places = columns.places(first[1], first[0], has_header)
+        rows = rows if has_header else chain([first], rows)
+        yield from table_records(_checked(rows, places.used), places, first if has_header else None)
 
 
-def _choose_sheet(book: "_Workbook", wanted: str | None) -> str:
-    names = book.sheet_names()
-    if wanted is not None:
-        if wanted in names:
-            return wanted
-        if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
-            return names[int(wanted) - 1]
-        raise InputError(None, f"there is no sheet {wanted!r} among {names!r:.200}")
-    filled = [
-        name
-        for name in book.sheet_names(only_visible=True)
-        if any(cells for _, cells in islice(book.rows(name), SAMPLE_LINES))
-    ]
-    if len(filled) > 1:
-        message = f"only the sheet {filled[0]!r} is read; --sheet chooses from {filled!r:.200}"
-        warnings.warn(message, stacklevel=1)
-    if not names:
+def _checked(rows: Iterator[Row], places: list[int]) -> Iterator[Row]:
+    for number, cells in rows:
+        for cell in (cells[place] for place in places if cells):
+            check_length(number, len(cell))
+            if isinstance(cell, Uncalculated):
+                problem = f"the formula {cell!r:.60} has no stored result"
+                raise InputError(number, f"{problem}; open the workbook in Excel and save it")
+        yield number, cells
+
+
+def _top(rows: Iterator[Row]) -> tuple[list[Row], Iterator[Row]]:
+    """A sample that begins with the first row that is not empty, and the rows after it."""
+    rows = dropwhile(lambda row: not row[1], rows)
+    return list(islice(rows, SAMPLE_ROWS)), rows
+
+
+def _named_sheet(book: Workbook, wanted: str) -> str:
+    if wanted in (names := book.sheet_names()):
+        return wanted
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+        return names[int(wanted) - 1]
+    raise InputError(None, f"there is no sheet {wanted!r} among {names!r:.200}")
+
+
+def _only_sheet(book: Workbook, columns: Columns) -> str:
+    """The one visible sheet that has the column, or that has anything at all."""
+    if not (names := book.sheet_names(only_visible=True) or book.sheet_names()):
         raise InputError(None, "the workbook has no sheet of cells")
-    return (filled or names)[0]
-
-
-def _layouts(sample: list[tuple[int, list[str]]], has_header: bool) -> Iterator[Layout]:
-    """A sheet does not store the empty cells at a row's end, so a shorter row agrees."""
-    for number, cells in sample[:HEADER_LINES]:
-        if cells:
-            widths = [len(below) for _, below in sample[number:] if below]
-            share = sum(width <= len(cells) for width in widths) / max(1, len(widths))
-            around = [bool(near) for _, near in sample[max(0, number - 2) : number + 1]]
-            padding = [] if has_header else [""] * (max(widths, default=0) - len(cells))
-            yield Layout("", number, cells + padding, share, around == [False, True, True])
-
-
-class _Workbook:
-    """openpyxl gives either formulas or their stored results, so a formula opens a second view."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file, self._openpyxl = file, require("openpyxl", "xlsx", "Reading .xlsx")
-        self._views: dict[bool, Any] = {}
-        self._has_warned = False
-
-    def sheet_names(self, only_visible: bool = False) -> list[str]:
-        sheets = self._view(results=False).worksheets
-        return [each.title for each in sheets if each.sheet_state == "visible" or not only_visible]
-
-    def rows(self, name: str) -> Rows:
-        results = self._cells(name, results=True)
-        for number, cells in self._cells(name, results=False):
-            if any(cell.data_type == "f" for cell in cells):
-                stored = next(row for place, row in results if place == number)
-                cells = [self._result(*pair) for pair in zip(cells, stored, strict=True)]
-            texts = list(map(_text, cells))
-            while texts and not texts[-1].strip():
-                texts.pop()
-            yield number, texts
-
-    def close(self) -> None:
-        for view in self._views.values():
-            view.close()
-
-    def _result(self, cell: Any, stored: Any) -> Any:
-        """pandas stores any text that begins with "=" as a formula, which has no result."""
-        if cell.data_type != "f" or stored.value is not None or stored.data_type == "str":
-            return stored
-        if not self._has_warned:
-            self._has_warned = True
-            warnings.warn(f"{_UNCALCULATED} {cell.coordinate}", stacklevel=1)
-        return cell
-
-    def _view(self, results: bool) -> Any:
-        if results not in self._views:
-            with _naming_damage(), warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # about styles and other parts that are not read
-                self._views[results] = self._openpyxl.load_workbook(
-                    self._file, read_only=True, data_only=results, keep_links=False
-                )
-        return self._views[results]
-
-    def _cells(self, name: str, results: bool) -> Iterator[tuple[int, Any]]:
-        sheet = self._view(results)[name]
-        sheet.reset_dimensions()  # some programs store a wrong size, which would cut rows off
-        with _naming_damage():
-            yield from enumerate(sheet.iter_rows(), 1)
-
-
-@contextmanager
-def _naming_damage() -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:  # of zipfile, of the XML parser, or a missing part's KeyError
-        problem = f"it is not an .xlsx workbook, or is damaged or encrypted ({error})"
-        raise InputError(None, problem) from error
-
-
-def _text(cell: Any) -> str:
-    """Text as it was typed. A cell of another type is spelt in the usual way."""
-    value = getattr(cell.value, "text", cell.value)  # an array formula's
-    if isinstance(value, str):
-        return _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), value)
-    if isinstance(value, bool):
-        return str(value).upper()
-    if isinstance(value, int | float):
-        text = repr(value).removesuffix(".0")
-        is_padded = text.isdecimal() and _PADDED.fullmatch(cell.number_format or "")
-        return text.zfill(len(cell.number_format)) if is_padded else text
-    if isinstance(value, datetime) and value.time() == time():
-        return str(value.date())
-    return "" if value is None else str(value)
+    tops = {name: top for name in names if (top := _top(book.rows(name))[0])}
+    naming = [n for n, top in tops.items() if any(names_a_column(c, columns) for _, c in top)]
+    possible = list(tops) if columns.text_number or not naming else naming
+    if len(possible) > 1:
+        raise InputError(None, f"choose a sheet with --sheet, from {possible!r:.200}")
+    return (possible or names)[0]
