@@ -12,13 +12,15 @@ from elmo_fast.checkpoints import (
     softmax_file,
     tensor_files,
     tensorflow,
+    word_lists,
 )
 from elmo_fast.errors import ModelError
+from elmo_fast.files import are_same
 from elmo_fast.model import Model
 from elmo_fast.sources import DEMO_FOLDER, NAMES, downloads, folders, local_path, weights_file
 from elmo_fast.sources.cache import cache_folder
-from elmo_fast.sources.kinds import kind_of
-from elmo_fast.sources.names import released_name, released_urls
+from elmo_fast.sources.formats import BILM_TF, MANY_LANGS, SAFETENSORS, TENSORFLOW, TORCH, format_of
+from elmo_fast.sources.names import ENGLISH, released_name, released_urls
 
 
 def load_model(
@@ -29,13 +31,15 @@ def load_model(
 ) -> Model:
     """The model of a name, a folder, a weights file, an archive, a URL or `hf://owner/repo`.
 
-    Only a string can be a name, and a name beats a folder. With `options`, this is `load_files`.
+    Only a string can be a name. With `options`, this is `load_files`.
     `with_softmax` also reads the model's softmax, if it has one.
     """
     if options is not None:
         return load_files(options, source, with_softmax=with_softmax)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(f"the model is {source!r}; expected a name, a path or a URL")
+    if source in NAMES:
+        _refuse_to_hide_a_local_model(str(source))
     if source == "demo":
         return _load(DEMO_FOLDER, None, with_softmax)
     if isinstance(source, str) and (name := released_name(source)):
@@ -55,10 +59,22 @@ def load_files(
     """The model in bilm-tf's options, and its weights or AllenNLP's. Either may be a URL."""
     if weights in NAMES and not os.path.exists(weights):
         raise ModelError(f"{weights}: has its own settings; give it as the model, with no options")
+    is_english = downloads.is_url(weights) and released_name(str(weights)) in ENGLISH
     if downloads.is_url(options) and downloads.is_url(weights):
         options, weights = downloads.fetch(str(options), str(weights))  # one error names both
     options_path = local_path(options)
-    return _load(_weights_path(weights), options_path, with_softmax)
+    model = _load(_weights_path(weights), options_path, with_softmax)
+    return replace(model, tokenizer="words") if is_english else model
+
+
+def _refuse_to_hide_a_local_model(name: str) -> None:
+    local, own = Path(name), DEMO_FOLDER if name == "demo" else cache_folder() / name
+    is_model = format_of(local) if local.is_file() else folders.holds_a_model(local)
+    if is_model and not are_same(local, own):
+        raise ModelError(
+            f"{name!r} is the name of a model that elmo_fast knows, and also of the model in "
+            f"{local.resolve()}. Write ./{name} for that one, or else rename it"
+        )
 
 
 def _weights_path(source: str | os.PathLike[str]) -> Path:
@@ -72,6 +88,8 @@ def _load(path: Path, options: Path | None, with_softmax: bool) -> Model:
     try:
         with weights_file(path) as weights:
             model = _load_weights(weights, options, with_softmax)
+            if model.tokenizer is None:
+                model = word_lists.with_likely_tokenizer(model, weights)
             if with_softmax and model.softmax is None:
                 model = _with_softmax_from_beside(weights, options, model)
     except ModelError as error:
@@ -83,19 +101,17 @@ def _load(path: Path, options: Path | None, with_softmax: bool) -> Model:
 
 
 def _load_weights(path: Path, options: Path | None, with_softmax: bool) -> Model:
-    kind = kind_of(path)
-    is_ours = kind == "safetensors" and tensor_files.is_ours(path)
-    if is_ours or path.name in many_langs.WEIGHT_FILES:
+    kind = format_of(path)
+    is_ours = kind is SAFETENSORS and tensor_files.is_ours(path)
+    if is_ours or kind is MANY_LANGS:
         if options is not None:
             raise ModelError(f"{path}: has its own settings; give it as the model, with no options")
-        if is_ours:
-            return native.load(path, with_softmax)
-        return many_langs.load(path.parent)
-    if kind in ("torch", "safetensors"):
+        return native.load(path, with_softmax) if is_ours else many_langs.load(path.parent)
+    if kind in (TORCH, SAFETENSORS):
         return allennlp.load(path, options)
-    if kind == "tensorflow":
+    if kind is TENSORFLOW:
         return tensorflow.load(path, options, with_softmax)
-    if options is None and kind != "hdf5":
+    if options is None and kind is not BILM_TF:
         raise ModelError(
             f"{path}: not a model. Give the model's folder, its archive or its weights file"
         )
@@ -103,9 +119,9 @@ def _load_weights(path: Path, options: Path | None, with_softmax: bool) -> Model
 
 
 def _with_softmax_from_beside(weights: Path, options: Path | None, model: Model) -> Model:
-    """From our own file, or from the training checkpoint that HDF5 weights were taken from."""
+    """The softmax is in our own file, or in the checkpoint that HDF5 weights were taken from."""
     model = softmax_file.add_from_beside(weights, model)
-    if model.softmax is None and kind_of(weights) == "hdf5":
+    if model.softmax is None and format_of(weights) is BILM_TF:
         for index in folders.tensorflow_checkpoints_beside(weights):
             trained = tensorflow.load(index, options or folders.find_options(weights), True)
             if softmax_file.fingerprint(trained) == softmax_file.fingerprint(model):

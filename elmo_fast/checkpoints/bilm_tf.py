@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import torch
 
-from elmo_fast.checkpoints.bilm_tf_options import options_from_config, read_options
+from elmo_fast.checkpoints.bilm_tf_options import options_from_model, read_options, with_options
 from elmo_fast.checkpoints.reading import check_shape, finite, reading
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
@@ -26,10 +26,6 @@ from elmo_fast.model.weights import (
     lstm_names,
 )
 
-MARKERS_ARE_LOST = (
-    "bilm-tf's files cannot say that this model is run without sentence markers; "
-    "for its own vectors, load them with sentence_markers=False"
-)
 _FORGET_BIAS = 1.0
 
 
@@ -46,7 +42,8 @@ class Variables(Protocol):
 def load(options_path: Path, weights_path: Path) -> Model:
     config = read_options(options_path)
     with _opened(weights_path, f"{weights_path} (read with {options_path.name})") as variables:
-        return replace(read_variables(variables, config), files=(options_path, weights_path))
+        model = read_variables(variables, config)
+    return replace(with_options(model, options_path), files=(options_path, weights_path))
 
 
 def load_lstms(config: Config, weights_path: Path) -> dict[str, torch.Tensor]:
@@ -62,7 +59,7 @@ def read_variables(file: Variables, config: Config) -> Model:
     weights = _tensors(_read_token_encoder(file, config) | _read_lstms(file, config))
     if file.shape(f"{_cell_group(file, 0, 0)}/W_P_0") is None:
         config = replace(config, projection_clip=None)  # TensorFlow clips projections only
-    return Model(config, weights, ByteVocabulary(config.token_width))
+    return Model(config, weights, ByteVocabulary(config.token_width), carried_state=True)
 
 
 def _tensors(arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
@@ -183,6 +180,8 @@ def check_can_hold(model: Model) -> None:
 def unable_readers(model: Model) -> Iterator[tuple[str, str]]:
     """The other programs that would refuse or misread the saved model, and why."""
     config = model.config
+    if not model.sentence_markers:
+        yield "AllenNLP and bilm-tf", "they add the sentence markers that this model runs without"
     if not config.residual or config.token_width != Config.token_width:
         yield "AllenNLP", f"it needs residual connections and tokens {Config.token_width} wide"
     cells = [lstm_names(layer, side) for layer in range(config.lstm_layers) for side in range(2)]
@@ -223,4 +222,4 @@ def save(model: Model, options_path: Path, weights_path: Path) -> None:
                 file[f"{group}/B"] = _swap_middle_gates(gate_bias)
                 file[f"{group}/W_P_0"] = arrays[names.projection].T
     weights_path.write_bytes(image.getbuffer())
-    options_path.write_text(json.dumps(options_from_config(config), indent=2) + "\n", "utf-8")
+    options_path.write_text(json.dumps(options_from_model(model), indent=2) + "\n", "utf-8")

@@ -1,13 +1,22 @@
-"""bilm-tf's `options.json`, to and from a `Config`."""
+"""bilm-tf's `options.json`, to and from a `Config`, and what we add to that file."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from elmo_fast.checkpoints.metadata import metadata_of, with_metadata
 from elmo_fast.checkpoints.reading import read_json, reading
 from elmo_fast.errors import ModelError
+from elmo_fast.model import Model
 from elmo_fast.model.config import Config
 from elmo_fast.model.weights import weight_shapes
+
+METADATA_KEY = "elmo_fast"  # bilm-tf and AllenNLP ignore the keys that they do not know
+_METADATA_VERSION = 1
+# bilm-tf records the size of its word list. A model of proteins has 20 amino acids in it, a few
+# rare or ambiguous ones, and three special words. No model of words has so few.
+_PROTEIN_VOCABULARY_SIZES = range(23, 32)
 
 
 def read_options(path: Path) -> Config:
@@ -63,3 +72,21 @@ def options_from_config(config: Config) -> dict[str, Any]:
             "max_characters_per_token": config.token_width,
         },
     }
+
+
+def options_from_model(model: Model) -> dict[str, Any]:
+    metadata = {"version": _METADATA_VERSION, **metadata_of(model)}
+    return options_from_config(model.config) | {METADATA_KEY: metadata}
+
+
+def with_options(model: Model, path: Path) -> Model:
+    """The model with all that its options file says beyond its shape."""
+    options = read_json(path)
+    model = replace(model, files=(*model.files, path))
+    if options.get("n_tokens_vocab") in _PROTEIN_VOCABULARY_SIZES:
+        model = replace(model, tokenizer="protein")
+    with reading(path):
+        metadata = options.get(METADATA_KEY, {})
+        if metadata.get("version", 1) > _METADATA_VERSION:
+            raise ModelError("written by a later elmo_fast; upgrade to open it")
+        return with_metadata(model, metadata)

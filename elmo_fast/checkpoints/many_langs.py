@@ -1,8 +1,5 @@
 """ELMoForManyLangs's folder: two state dicts, two dictionaries and a `config.json`."""
 
-import codecs
-import io
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -15,7 +12,9 @@ from elmo_fast.checkpoints.reading import (
     read_json,
     read_state_dict,
     reading,
+    released_or_refuse,
 )
+from elmo_fast.checkpoints.word_lists import read_lines
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 from elmo_fast.model.config import Config
@@ -32,14 +31,13 @@ from elmo_fast.model.weights import (
     lstm_names,
     weight_shapes,
 )
-from elmo_fast.sources.kinds import read_head
+from elmo_fast.sources.formats import MANY_LANGS
 
-TOKEN_FILE, LSTM_FILE = WEIGHT_FILES = "token_embedder.pkl", "encoder.pkl"
+TOKEN_FILE, LSTM_FILE = WEIGHT_FILES = MANY_LANGS.names
 
-# The package ships these, so downloads leave them out. Their settings are `Config`'s defaults.
-_RELEASED_ARCHITECTURES = ("cnn_50_100_512_4096_sample.json", "cnn_0_100_512_4096_sample.json")
+_RELEASED_CHAR_DIM = 50  # otherwise the released models have the shape of the original
 
-# From the start of a name of ours, to their file and the start of their name
+# For the start of each tensor's name here: the file that holds it, and the start of its name there
 _PREFIXES = {
     CHAR_TABLE: (TOKEN_FILE, "char_emb_layer.embedding.weight"),
     WORD_TABLE: (TOKEN_FILE, "word_emb_layer.embedding.weight"),
@@ -69,6 +67,10 @@ def load(folder: Path) -> Model:
     if architecture := _find_architecture(folder):
         config = _with_settings(architecture, config)
         files.append(architecture)
+    else:  # the package ships the released models' architecture, so their downloads leave it out
+        char_dim = Config.char_dim if config.char_dim == _RELEASED_CHAR_DIM else config.char_dim
+        remedy = "Put the architecture file that `config_path` in config.json names in that folder"
+        released_or_refuse(folder, replace(config, char_dim=char_dim), remedy)
     with reading(folder):
         config = replace(config, word_count=word_count, word_dim=word_dim)
         shapes = weight_shapes(config)
@@ -86,7 +88,7 @@ def load(folder: Path) -> Model:
     if config.word_count:
         words = _read_dictionary(_require(folder, "word.dic"), config.word_count, REQUIRED_WORDS)
     vocabulary = DictionaryVocabulary(characters, words, config.token_width)
-    return Model(config, weights, vocabulary, tuple(files))
+    return Model(config, weights, vocabulary, tuple(files), carried_state=True)
 
 
 def _require(folder: Path, name: str) -> Path:
@@ -96,7 +98,7 @@ def _require(folder: Path, name: str) -> Path:
 
 
 def _with_settings(path: Path, config: Config) -> Config:
-    """Adds what shapes cannot tell. The file has bilm-tf's keys, under other headings."""
+    """Add what the shapes cannot tell. The file has bilm-tf's keys, under other headings."""
     architecture, options = read_json(path), options_from_config(config)
     with reading(path):
         for key in ("projection_dim", "dim", "n_layers", "cell_clip", "proj_clip"):
@@ -116,25 +118,12 @@ def _find_architecture(folder: Path) -> Path | None:
         with suppress(OSError, ValueError):  # a folder that we may not enter, or no path at all
             if path.is_file():
                 return path
-    if name not in _RELEASED_ARCHITECTURES:
-        warnings.warn(
-            f"this ELMoForManyLangs model lacks {name or 'a config.json with a config_path'}, so "
-            "the released models' settings are assumed: relu, clips of 3, tokens 50 wide",
-            stacklevel=2,
-        )
     return None
 
 
 def _read_dictionary(path: Path, rows: int, required: Sequence[str]) -> dict[str, int]:
-    data = read_head(path, -1)
-    try:
-        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise ModelError(f"{path}: not UTF-8 text ({error})") from error
-
     entries = []
-    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+    for number, line in enumerate(read_lines(path), 1):
         if not line.strip():
             continue
         token, _, row = line.rstrip().rpartition("\t")

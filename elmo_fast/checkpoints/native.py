@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from elmo_fast.checkpoints import softmax_file, tensor_files
+from elmo_fast.checkpoints.metadata import metadata_of, with_metadata
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 from elmo_fast.model.config import Config
@@ -30,7 +31,7 @@ def save(model: Model, path: Path) -> None:
     description = {
         "config": asdict(model.config),
         "vocabulary": vocabulary,
-        "sentence_markers": model.sentence_markers,
+        "metadata": metadata_of(model),
     }
     arrays = {
         name: np.ascontiguousarray(model.weights[name].detach().cpu().numpy(), np.float32)
@@ -47,7 +48,7 @@ def load(path: Path, with_softmax: bool = False) -> Model:
             raise ModelError("holds only a softmax; give the model's folder")
         settings = file.description["config"]
         config = Config(**settings | {"filters": tuple(map(tuple, settings["filters"]))})
-        shapes, softmax = weight_shapes(config), None
+        shapes = weight_shapes(config)
         vocabulary = _read_vocabulary(file.description["vocabulary"], config)
         for name in file.names:
             if name not in shapes and not name.startswith(softmax_file.PREFIX):
@@ -55,10 +56,11 @@ def load(path: Path, with_softmax: bool = False) -> Model:
         weights = {
             name: torch.from_numpy(file.read(name, shape, "F32")) for name, shape in shapes.items()
         }
+        model = Model(config, weights, vocabulary, (path,), carried_state=True)
+        model = with_metadata(model, file.description["metadata"])
         if with_softmax and len(file.names) > len(shapes):
-            softmax = softmax_file.read(file, config.projection_dim)
-        markers = bool(file.description.get("sentence_markers", True))
-    return Model(config, weights, vocabulary, (path,), softmax, markers)
+            model = softmax_file.add_from(file, model)
+    return model
 
 
 def _read_vocabulary(description: dict[str, Any], config: Config) -> Vocabulary:

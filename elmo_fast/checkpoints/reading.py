@@ -4,26 +4,31 @@ import json
 import pickle
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from elmo_fast.errors import NO_MEMORY, DamagedFileError, ModelError
-from elmo_fast.model.config import Config
+from elmo_fast.model.config import RELEASED_SIZES, Config
 from elmo_fast.model.weights import CHAR_TABLE, convolution_names, lstm_names
 from elmo_fast.sources.folders import MAX_SETTINGS_BYTES
-from elmo_fast.sources.kinds import read_head
+from elmo_fast.sources.formats import read_head
 
 _PIECE_BYTES = 1 << 20  # checked while it is still in the processor's cache
 
 
 @contextmanager
 def reading(source: object, file_kind: str = "") -> Iterator[None]:
-    """What goes wrong in this block is a `ModelError` about `source`: settings, or such a file."""
+    """Turn whatever goes wrong in the block into a `ModelError` that names `source`.
+
+    With `file_kind`, such as "torch", a library is parsing the file, so an error means damage.
+    Without it, the block reads settings, so an error means that they are malformed.
+    """
     try:
         yield
     except ModelError as error:
@@ -87,23 +92,18 @@ def finite(name: str, values: np.ndarray) -> np.ndarray:
 
 
 def crc32c(data: bytes | np.ndarray, before: int = 0) -> int:
-    """Of contiguous data, which follows data whose checksum was `before`."""
+    """The checksum of contiguous data. `before` is that of any data that came before it."""
     import google_crc32c
 
     return google_crc32c.extend(before, np.frombuffer(data, np.uint8))
 
 
-def read_array(
-    stream: BinaryIO, name: str, shape: Sequence[int], dtype: str, checksum: int | None
-) -> np.ndarray:
-    """The tensor at the stream's position: whole, finite, and with this CRC-32C if one is given."""
-    values = np.empty(shape, dtype)
+def check_values(name: str, values: np.ndarray, checksum: int | None) -> np.ndarray:
+    """The contiguous tensor itself, if it is finite and has this CRC-32C, where one is given."""
     flat, step = values.reshape(-1), _PIECE_BYTES // values.itemsize
     found, all_finite = 0, True
     for start in range(0, len(flat), step):
         piece = flat[start : start + step]
-        if stream.readinto(piece) != piece.nbytes:  # type: ignore[attr-defined]
-            raise DamagedFileError(f"ends inside tensor {name}; it may be truncated")
         found, all_finite = crc32c(piece, found), all_finite and bool(np.isfinite(piece).all())
     if checksum not in (None, found):
         raise DamagedFileError(f"tensor {name} does not match its checksum, so the file is damaged")
@@ -127,13 +127,13 @@ class Stored(NamedTuple):
         return shape
 
     def layers(self) -> int:
-        """By the highest number after the name, so that a gap is not taken for the end."""
+        """How many numbered layers follow the name. The highest counts, so a gap is noticed."""
         numbered = re.compile(re.escape(self.name) + r"([0-9]{1,3})\.")
         matches = filter(None, map(numbered.match, map(str, self.state)))
         return max((int(match[1]) + 1 for match in matches), default=0)
 
     def tensor(self, shape: tuple[int, ...]) -> torch.Tensor:
-        """Checked, on the CPU, as float32."""
+        """The tensor as float32 on the CPU, if it is finite and has this shape."""
         with reading(self.source, "torch"):
             check_shape(self.name, getattr(self.state.get(self.name), "shape", None), shape)
             tensor = self.state[self.name].detach()
@@ -166,3 +166,18 @@ def config_from_shapes(source: object, find: Callable[[str], Stored]) -> Config:
             char_dim=char_dim,
             char_count=char_count,
         )
+
+
+def released_or_refuse(source: object, sizes: Config, remedy: str) -> Config:
+    """For weights whose settings nothing records: `sizes`, if they are a released model's.
+
+    The activation and the clips change every vector, so they are never guessed for other shapes.
+    The tables of characters and of words may have any length.
+    """
+    shapes = replace(sizes, char_count=Config.char_count, word_count=0, word_dim=0)
+    if shapes not in RELEASED_SIZES.values():
+        raise ModelError(
+            f"{source}: nothing records its activation and clips, and its shapes are not a "
+            f"released model's. {remedy}"
+        )
+    return sizes

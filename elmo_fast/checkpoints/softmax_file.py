@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from elmo_fast import migrations_models as migrations
 from elmo_fast.checkpoints import tensor_files
 from elmo_fast.checkpoints.reading import crc32c
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 from elmo_fast.model.softmax import Softmax
 from elmo_fast.model.weights import lstm_names
-from elmo_fast.sources.folders import SOFTMAX_FILE as NAME
+from elmo_fast.sources.formats import SOFTMAX_FILE as NAME
 
 PREFIX = "softmax."  # of its tensors' names
 
@@ -31,8 +32,14 @@ def add_from_beside(weights: Path, model: Model) -> Model:
     with tensor_files.opened(path) as file:
         if file.description["bilm"] != fingerprint(model):
             raise ModelError(f"was fitted to other weights than those in {weights.name}")
-        softmax = read(file, model.config.projection_dim)
-    return replace(model, softmax=softmax, files=(*model.files, path))
+        return replace(add_from(file, model), files=(*model.files, path))
+
+
+def add_from(file: tensor_files.TensorFile, model: Model) -> Model:
+    softmax = _read(file, model.config.projection_dim)
+    version = file.description["version"]
+    carried = migrations.carried_state(model.carried_state, version, softmax.words)
+    return replace(model, softmax=softmax, carried_state=carried)
 
 
 def arrays_of(softmax: Softmax) -> dict[str, np.ndarray]:
@@ -50,7 +57,7 @@ def arrays_of(softmax: Softmax) -> dict[str, np.ndarray]:
     return {PREFIX + name: array for name, array in arrays.items()}
 
 
-def read(file: tensor_files.TensorFile, width: int) -> Softmax:
+def _read(file: tensor_files.TensorFile, width: int) -> Softmax:
     def floats(name: str, *shape: int) -> torch.Tensor:
         values = file.read(PREFIX + name, shape, "F32", "F16")
         return torch.from_numpy(values.astype(np.float32, copy=False))
@@ -67,6 +74,6 @@ def read(file: tensor_files.TensorFile, width: int) -> Softmax:
 
 
 def fingerprint(model: Model) -> int:
-    """Of the matrix that feeds the softmax, which every format stores bit for bit."""
+    """The checksum of the matrix that feeds the softmax. Every format stores that bit for bit."""
     matrix = model.weights[lstm_names(model.config.lstm_layers - 1, 0).projection]
     return crc32c(np.ascontiguousarray(matrix.detach().cpu().numpy(), "<f4"))

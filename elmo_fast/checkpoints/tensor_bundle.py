@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from elmo_fast.checkpoints.reading import check_shape, crc32c, read_array, reading
+from elmo_fast.checkpoints.reading import check_shape, check_values, crc32c, reading
 from elmo_fast.errors import DamagedFileError, ModelError
-from elmo_fast.sources.kinds import read_head
+from elmo_fast.sources.formats import read_head
 
 _MAGIC = bytes.fromhex("57fb808b247547db")
 _FOOTER_BYTES = 48
@@ -65,7 +65,9 @@ class TensorBundle:
             if shard.stat().st_size < entry.offset + entry.size:  # before anything is allocated
                 raise DamagedFileError(f"ends before tensor {name} does; it may be truncated")
             stream.seek(entry.offset)
-            values = read_array(stream, name, shape, dtype, entry.checksum)
+            values = np.empty(shape, dtype)
+            stream.readinto(values.reshape(-1).data)
+            check_values(name, values, entry.checksum)
         return values.astype(np.float32, copy=False)
 
 

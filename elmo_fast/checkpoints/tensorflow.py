@@ -1,7 +1,7 @@
 """The biLM in a TensorFlow checkpoint: bilm-tf's training folders, and Hub modules."""
 
 import re
-import warnings
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count, takewhile
 from pathlib import Path
@@ -10,12 +10,13 @@ import numpy as np
 import torch
 
 from elmo_fast.checkpoints import bilm_tf
-from elmo_fast.checkpoints.bilm_tf_options import read_options
-from elmo_fast.checkpoints.reading import check_shape, reading
+from elmo_fast.checkpoints.bilm_tf_options import read_options, with_options
+from elmo_fast.checkpoints.reading import check_shape, reading, released_or_refuse
 from elmo_fast.checkpoints.tensor_bundle import TensorBundle
+from elmo_fast.checkpoints.word_lists import read_words
 from elmo_fast.errors import ModelError
-from elmo_fast.model import Model
-from elmo_fast.model.config import RELEASED_SIZES, Config
+from elmo_fast.model import LearnedMix, Model
+from elmo_fast.model.config import Config
 from elmo_fast.model.softmax import Softmax
 from elmo_fast.sources import folders
 
@@ -25,8 +26,13 @@ _CELL = re.compile(
 )
 _CELL_TENSORS = {"kernel": "W_0", "bias": "B", "projection/kernel": "W_P_0"}
 _SOFTMAX_WEIGHT, _SOFTMAX_BIAS = "lm/softmax/W", "lm/softmax/b"
-_GOOGLES_MIX = "aggregation/weights"
-_NOT_A_WORD = "!!!MAXTERMID"
+# The weights and the gamma of each publisher's Hub modules
+_GOOGLES_MIX = "aggregation/weights", "aggregation/scaling"
+_DEEPPAVLOVS_MIX = "aggregation/elmo_output_ELMo_W", "aggregation/elmo_output_ELMo_gamma"
+_OPTIONS_REMEDY = (
+    "Put its options.json beside that file, or give it with Encoder.from_files or --options-file"
+)
+_SPARE_LINES = 1_000_000  # a list that is too long is still counted, for the error
 
 
 def load(index: Path, options: Path | None, with_softmax: bool) -> Model:
@@ -38,7 +44,8 @@ def load(index: Path, options: Path | None, with_softmax: bool) -> Model:
         options = folders.find_options(index)
     if options is None:
         with reading(index):
-            config = _module_config(variables)
+            sizes = _module_sizes(variables)
+        config = released_or_refuse(index, sizes, _OPTIONS_REMEDY)
     else:
         config = read_options(options)
     with reading(f"{index} (read with {options.name})" if options else index):
@@ -46,15 +53,16 @@ def load(index: Path, options: Path | None, with_softmax: bool) -> Model:
     shards = map(bundle.shard, {entry.shard for entry in bundle.entries.values()})
     model = replace(
         model,
-        files=(index, *shards, *filter(None, [options])),
-        sentence_markers=_GOOGLES_MIX not in bundle.entries,
-        carried_state=True,
+        files=(index, *shards),
+        sentence_markers=_GOOGLES_MIX[0] not in bundle.entries,
+        mixes=tuple(_mixes(bundle, config.num_layers)),
     )
+    model = with_options(model, options) if options else model
     return _with_softmax(model, bundle) if with_softmax else model
 
 
 class CheckpointVariables:
-    """A checkpoint's, under the names that bilm-tf gives them in HDF5."""
+    """A checkpoint's tensors, under the names that bilm-tf gives them in HDF5."""
 
     def __init__(self, bundle: TensorBundle) -> None:
         self.bundle, self.names = bundle, {}
@@ -84,7 +92,7 @@ class CheckpointVariables:
         return self.is_module and name == "char_embed" and shape[:1] == (Config.char_count,)
 
 
-def _module_config(variables: CheckpointVariables) -> Config:
+def _module_sizes(variables: CheckpointVariables) -> Config:
     """The tensors' sizes, and the released models' other settings."""
 
     def series(pattern: str) -> list[tuple[int, ...]]:
@@ -92,7 +100,7 @@ def _module_config(variables: CheckpointVariables) -> Config:
         return list(takewhile(bool, shapes))
 
     kernels, cells = series("CNN/W_cnn_{}"), series(f"{bilm_tf.stacked_cell('{}', 0)}/W_0")
-    config = Config(
+    return Config(
         projection_dim=cells[0][0] // 2,
         cell_dim=cells[0][1] // 4,
         lstm_layers=len(cells),
@@ -100,13 +108,16 @@ def _module_config(variables: CheckpointVariables) -> Config:
         highways=len(series("CNN_high_{}/W_carry")),
         char_dim=kernels[0][2],
     )
-    if config not in RELEASED_SIZES.values():
-        warnings.warn(
-            "a Hub module's variables do not say which activation, clips and residual connections "
-            "it has, so the released models' are assumed. If yours differ, give its options.json",
-            stacklevel=2,
-        )
-    return config
+
+
+def _mixes(bundle: TensorBundle, layers: int) -> Iterator[LearnedMix]:
+    """Neither publisher's module normalises the layers that it mixes."""
+    for weights, gamma in _GOOGLES_MIX, _DEEPPAVLOVS_MIX:
+        if {weights, gamma} <= bundle.entries.keys() and bundle.entries[weights].shape == (layers,):
+            raw = bundle.read(weights, (layers,)).astype(np.float64)
+            scale = bundle.read(gamma, bundle.entries[gamma].shape).item()
+            shares = np.exp(raw - raw.max())
+            yield LearnedMix("aggregation", tuple((scale * shares / shares.sum()).tolist()), False)
 
 
 def _with_softmax(model: Model, bundle: TensorBundle) -> Model:
@@ -125,11 +136,7 @@ def _vocabulary(index: Path, size: int) -> tuple[Path, list[str]]:
     """The one list of words beside the checkpoint that has a word for each row of its softmax."""
     lists = {}
     for path in folders.vocabularies_beside(index):
-        try:
-            lines = [line.decode("utf-8-sig").strip() for line in path.read_bytes().splitlines()]
-        except UnicodeDecodeError as error:
-            raise ModelError(f"{path}: not UTF-8 ({error})") from error
-        words = [word for word in lines if word != _NOT_A_WORD]
+        words = read_words(path, size + _SPARE_LINES)
         lists[path] = words if any(words[size:]) else words[:size]  # an editor adds blank lines
     fitting = [path for path, words in lists.items() if len(words) == size]
     if fitting and all(lists[path] == lists[fitting[0]] for path in fitting):

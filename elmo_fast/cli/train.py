@@ -3,9 +3,8 @@
 import argparse
 import math
 import os
-import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -42,10 +41,13 @@ _EXTENT = _whole(1, 2**14)
 _SETTINGS = {
     "batch_size": (_EXTENT, "the rows that each process reads side by side"),
     "unroll": (_EXTENT, "the tokens that each row reads in a step"),
-    "learning_rate": (_number(float, 1e-30, 1e30, "a positive number"), "the schedule's peak"),
-    "dropout": (_number(float, 0, 1, "from 0 to below 1"), "before and after the LSTM layers"),
-    "vocabulary_size": (_COUNT, "how many of the commonest tokens the softmax predicts"),
-    "seed": (_whole(0, 2**32 - 1), "of weights, order and dropout"),
+    "learning_rate": (_number(float, 1e-30, 1e30, "a positive number"), "the highest rate"),
+    "dropout": (
+        _number(float, 0, 1, "from 0 to below 1"),
+        "the share of values dropped",
+    ),
+    "vocabulary_size": (_COUNT, "how many of the commonest tokens a new softmax predicts"),
+    "seed": (_whole(0, 2**32 - 1), "the seed of the first weights, the order and the dropout"),
 }
 
 
@@ -56,8 +58,8 @@ _KEPT = ("corpus", "held_out", "steps", "checkpoint_every", "compute_type", *_RE
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("corpus", nargs="+", metavar="CORPUS", help="as for embed; not needed to resume")
-    # With nargs="*" above, no flag could stand between the two.
+    add("corpus", nargs="+", metavar="CORPUS", help="files or folders; not needed to resume")
+    # CORPUS could be optional instead, but argparse would then allow no flag between the two.
     add("output", type=Path, metavar="OUTPUT", help="a folder, or a run to resume").required = False
     add("--held-out", metavar="FILE", help="the text to score (default: a part of the corpus)")
     start = parser.add_mutually_exclusive_group().add_argument
@@ -65,16 +67,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     start("--options", type=Path, metavar="FILE", help="or its shape in a bilm-tf options.json")
     start("--from", dest="model", metavar="MODEL", help="or a model to continue")
     add("--options-file", metavar="FILE", help="that model's options, if they are not beside it")
-    add("--new-softmax", action="store_true", help="predict the corpus's words, not the model's")
+    add("--new-softmax", action="store_true", help="predict the corpus's words, not that model's")
     add("--freeze", action="store_true", help="train the softmax alone; the vectors stay the same")
     passes = f"{usual.DEFAULT_PASSES} passes, or {usual.CONTINUED_PASSES} with --from"
-    add("--steps", type=_COUNT, metavar="N", help=f"in all (default: {passes})")
+    add("--steps", type=_COUNT, metavar="N", help=f"the steps in all (default: {passes})")
     add(
         "--softmax-steps",
         type=_whole(0, 2**31 - 1),
         metavar="N",
-        help="that first fit the softmax alone (default: for a new one, a pass or at most "
-        f"{usual.MOST_SOFTMAX_STEPS:,})",
+        help="the extra steps that first fit the softmax alone (default: for a new softmax, one "
+        f"pass but at most {usual.MOST_SOFTMAX_STEPS:,})",
     )
     add(
         "--checkpoint-every",
@@ -92,7 +94,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--compute-type",
         choices=("float32", "bfloat16"),
-        help="of the products; the weights stay float32 (default: float32)",
+        help="the type of the products; the weights stay float32 (default: float32)",
     )
     add_input_arguments(parser, ids=False)
 
@@ -113,9 +115,10 @@ def run(arguments: argparse.Namespace) -> None:
         check_input(source)
     sentences = _sentences(arguments, arguments.corpus)
     model, model_files = _model(arguments, saved)
+    new_softmax = _has_new_softmax(arguments, model, saved)
     outputs = [arguments.output / name for name in folder.FILES]
     refuse_to_overwrite([*arguments.corpus, *held_out, *model_files], outputs)
-    command = {name: getattr(arguments, name) for name in _KEPT}
+    command = {name: getattr(arguments, name) for name in _KEPT} | {"new_softmax": new_softmax}
     command["corpus"] = list(map(_lasting_name, arguments.corpus))
     command["held_out"] = arguments.held_out and _lasting_name(arguments.held_out)
 
@@ -130,6 +133,8 @@ def run(arguments: argparse.Namespace) -> None:
             checkpoint_every=arguments.checkpoint_every or usual.DEFAULT_CHECKPOINT_EVERY,
             compute_type=arguments.compute_type or "float32",
             held_out=_sentences(arguments, held_out) if held_out else None,
+            tokenizer=arguments.tokenizer,
+            language=arguments.language,
             command=command,
         )
 
@@ -158,26 +163,51 @@ def _settings(arguments: argparse.Namespace, saved: Mapping[str, Any]) -> Settin
 def _model(
     arguments: argparse.Namespace, saved: Mapping[str, Any]
 ) -> "tuple[Config | Model, list[Source]]":
-    """What to start from, or the shape to resume with; and the files that it came from."""
-    from elmo_fast.checkpoints import bilm_tf, load_model
-    from elmo_fast.checkpoints.bilm_tf_options import config_from_options, options_from_config
+    """The model to continue, or else the shape to train; and the files that it came from."""
+    from elmo_fast.checkpoints import bilm_tf_options, load_model
     from elmo_fast.checkpoints.reading import read_json
+    from elmo_fast.model.vocabulary import ByteVocabulary
 
     if arguments.model is not None:
         with_softmax = not arguments.new_softmax
         model = load_model(arguments.model, arguments.options_file, with_softmax=with_softmax)
-        bilm_tf.check_can_hold(model)
-        if not model.sentence_markers:
-            warnings.warn("training adds sentence markers, so the result uses them", stacklevel=1)
-        return replace(model, sentence_markers=True), list(model.files)
-    for name in "options_file", "new_softmax", "freeze", "softmax_steps":
-        if getattr(arguments, name) and not saved:
+        if not isinstance(model.vocabulary, ByteVocabulary):
+            raise TrainingError(
+                f"{arguments.model} looks characters and words up in its own dictionaries, as "
+                "ELMoForManyLangs's models do. Only models that read bytes can be trained"
+            )
+        return model, list(model.files)
+
+    # A run that began with --from may be resumed without it, but with the flags that went with it.
+    flags = () if saved.get("from") else ("new_softmax", "freeze", "softmax_steps")
+    for name in "options_file", *flags:
+        if getattr(arguments, name) is not None and getattr(arguments, name) is not False:
             raise TrainingError(f"--{name.replace('_', '-')} goes with --from MODEL")
     if arguments.options:
         options = read_json(arguments.options)
-        config = config_from_options(arguments.options, options)
-        is_own = options == options_from_config(config)  # a run may resume from the file it wrote
+        config = bilm_tf_options.config_from_options(arguments.options, options)
+        # A run may resume from the file that it wrote, as long as nobody has added to that.
+        options.pop(bilm_tf_options.METADATA_KEY, None)
+        is_own = options == bilm_tf_options.options_from_config(config)
         return config, [] if is_own else [arguments.options]
     if saved and not arguments.size:
         return Config(**{field.name: saved[field.name] for field in fields(Config)}), []
     return SIZES[arguments.size or "demo"], []
+
+
+def _has_new_softmax(
+    arguments: argparse.Namespace, model: "Config | Model", saved: Mapping[str, Any]
+) -> bool:
+    """Whether the run predicts the corpus's own words. If not, it refuses flags about those."""
+    is_new = saved.get("new_softmax", isinstance(model, Config) or model.softmax is None)
+    if arguments.new_softmax and not is_new:
+        raise TrainingError(
+            f"{arguments.output} holds a run that kept its model's softmax, and --new-softmax "
+            "cannot change that. Leave it out, or choose another folder"
+        )
+    if arguments.vocabulary_size is not None and not is_new:
+        raise TrainingError(
+            "--vocabulary-size is for a new softmax, but this run keeps the model's. "
+            "Leave it out, or begin a run with --new-softmax"
+        )
+    return bool(is_new)

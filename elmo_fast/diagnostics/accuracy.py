@@ -24,15 +24,17 @@ def exact_vectors(model: Model, sentences: Sequence[Sequence[str]]) -> list[np.n
     """All layers, from zero state. No code of the engine's takes part, so it is checked too."""
     config = model.config
     weights = {name: tensor.detach().double() for name, tensor in model.weights.items()}
-    opening, closing = model.vocabulary.markers
-    tokens = [token for sentence in sentences for token in (opening, *sentence, closing)]
+    if model.sentence_markers:
+        opening, closing = model.vocabulary.markers
+        sentences = [(opening, *sentence, closing) for sentence in sentences]
+    tokens = [token for sentence in sentences for token in sentence]
     encoded = []
     for start in range(0, len(tokens), _TOKENS_AT_ONCE):
         ids = model.vocabulary.ids(tokens[start : start + _TOKENS_AT_ONCE])
         words = None if ids.words is None else torch.from_numpy(ids.words)
         encoded.append(bilm.encode_tokens(config, weights, torch.from_numpy(ids.characters), words))
 
-    rows = torch.cat(encoded).split([len(sentence) + 2 for sentence in sentences])
+    rows = torch.cat(encoded).split([len(sentence) for sentence in sentences])
     packed = pack_sequence([torch.stack([x, x.flip(0)], dim=1) for x in rows], enforce_sorted=False)
     inputs = packed.data.transpose(0, 1)
     hidden, cell = (
@@ -43,8 +45,9 @@ def exact_vectors(model: Model, sentences: Sequence[Sequence[str]]) -> list[np.n
         config, weights, inputs, packed.batch_sizes.tolist(), hidden, cell
     )
     layers = torch.cat([inputs[None], outputs]).permute(2, 0, 1, 3)  # (positions, layers, 2, P)
+    own = slice(1, -1) if model.sentence_markers else slice(None)
     return [
-        torch.cat([row[:, :, 0], row[:, :, 1].flip(0)], dim=-1)[1:-1].transpose(0, 1).numpy()
+        torch.cat([row[:, :, 0], row[:, :, 1].flip(0)], dim=-1)[own].transpose(0, 1).numpy()
         for row in unpack_sequence(packed._replace(data=layers))
     ]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from elmo_fast.errors import DamagedFileError
 from elmo_fast.sources import archives, cache, downloads, folders, hub
-from elmo_fast.sources.kinds import kind_of
+from elmo_fast.sources.formats import ARCHIVE, format_of
 from elmo_fast.sources.names import RELEASED
 from elmo_fast.sources.names import released_urls as released_urls
 
@@ -32,7 +32,7 @@ def weights_file(path: Path) -> Iterator[Path]:
     A download that the block finds damaged is dropped from the cache.
     """
     try:
-        if not path.is_dir() and kind_of(path) == "archive":
+        if not path.is_dir() and format_of(path) is ARCHIVE:
             with archives.opened(path) as folder:
                 yield folders.find_weights(folder)
         else:

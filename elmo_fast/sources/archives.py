@@ -3,8 +3,11 @@
 Each goes to a temporary file that has no name, so the system frees it however the process ends.
 """
 
+import bz2
 import errno
-import importlib
+import gzip
+import io
+import lzma
 import shutil
 import tarfile
 import tempfile
@@ -12,12 +15,12 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePath, PureWindowsPath
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import IO, Any, cast
 
 from elmo_fast.errors import DamagedFileError, ModelError
 from elmo_fast.sources.folders import is_checkpoint_file, is_hidden, is_model_file, is_weights
-from elmo_fast.sources.kinds import read_head
+from elmo_fast.sources.formats import read_head
 from elmo_fast.sources.members import Name, folder_of_members
 
 MAX_MEMBERS = 10_000
@@ -27,8 +30,7 @@ MAX_BYTES = 32 << 30
 MAX_GROWTH = 100
 _FLOOR_BYTES = 64 << 20
 _MAX_KEPT = 64  # each is an open file
-# By a file's first two bytes. Imported late, as Python can be built without them.
-_CODECS = {b"\x1f\x8b": "gzip", b"BZ": "bz2", b"\xfd7": "lzma"}
+_CODECS = {b"\x1f\x8b": gzip, b"BZ": bz2, b"\xfd7": lzma}  # by a file's first two bytes
 
 
 @contextmanager
@@ -45,7 +47,7 @@ def opened(path: Path) -> Iterator[Path]:
 
 
 def check(path: Path, *, every_byte: bool) -> None:
-    """That it begins as an archive does, and has its index; or that all its checksums hold."""
+    """Check that it begins as an archive does and has its index, or check every checksum."""
     with _naming_the_cause(path):
         if (codec := _codec(path)) is None:
             with zipfile.ZipFile(path) as zipped:
@@ -57,7 +59,7 @@ def check(path: Path, *, every_byte: bool) -> None:
             with _streamed(path, codec) as tar:
                 tar.getmembers()
         else:
-            with importlib.import_module(codec).open(path, "rb") as stream:
+            with codec.open(path, "rb") as stream:
                 tarfile.TarInfo.frombuf(stream.read(tarfile.BLOCKSIZE), "utf-8", "replace")
 
 
@@ -75,7 +77,7 @@ class _Archive:
                 self._open_entry = zipped.open
                 for info in zipped.infolist():
                     self._list(info, info.filename, info.file_size, info.filename[-1:] not in "/\\")
-            elif self._codec == "io":
+            elif self._codec is io:
                 tar = stack.enter_context(tarfile.TarFile(path))
                 self._open_entry = tar.extractfile
                 for entry in tar:
@@ -93,7 +95,7 @@ class _Archive:
                 if self._open_entry:
                     self._copy(name, self._open_entry(self._entries[name]))
                 else:
-                    with _streamed(self._path, cast(str, self._codec)) as tar:
+                    with _streamed(self._path, cast(ModuleType, self._codec)) as tar:
                         entry = next(e for e in tar if e.offset == self._entries[name].offset)
                         self._copy(name, tar.extractfile(entry))
         return self._copies[name]
@@ -131,15 +133,15 @@ class _Archive:
         self._copies[name] = copy
 
 
-def _codec(path: Path) -> str | None:
+def _codec(path: Path) -> ModuleType | None:
     """The module that opens a tar, or None for a zip."""
     head = read_head(path)
-    return "io" if head[257:262] == b"ustar" else _CODECS.get(head[:2])  # a tar begins with a name
+    return io if head[257:262] == b"ustar" else _CODECS.get(head[:2])  # a tar begins with a name
 
 
 @contextmanager
-def _streamed(path: Path, codec: str) -> Iterator[tarfile.TarFile]:
-    with importlib.import_module(codec).open(path, "rb") as stream:
+def _streamed(path: Path, codec: ModuleType) -> Iterator[tarfile.TarFile]:
+    with codec.open(path, "rb") as stream:
 
         def read(size: int) -> Any:
             _check_size(path, stream.tell())  # headers can be endless too
@@ -158,10 +160,9 @@ def _naming_the_cause(path: Path) -> Iterator[None]:
     except (ModelError, MemoryError):
         raise
     except Exception as error:  # damage surfaces as almost any type
-        # zipfile's errors for a missing codec and for a password have no type of their own.
-        if isinstance(error, ImportError | NotImplementedError) or "(missing)" in str(error):
-            problem = f"this Python lacks its codec ({error})"
-        elif "password required" in str(error):
+        if isinstance(error, NotImplementedError):  # such as the Deflate64 that Windows uses
+            problem = f"Python cannot unpack it ({error})"
+        elif "password required" in str(error):  # zipfile has no type of error for this
             problem = "it needs a password"
         elif isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             place = tempfile.gettempdir()

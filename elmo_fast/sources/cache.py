@@ -8,9 +8,10 @@ from pathlib import Path
 from shutil import rmtree
 
 from elmo_fast.errors import DamagedFileError
-from elmo_fast.files import move_into_place, remove_leftovers
+from elmo_fast.files import move_into_place
 
-_entries: set[Path] = set()  # the cache's folder may hold the user's files too, so only these count
+# The cache's folder may hold the user's own files too, so only these paths are ever deleted.
+_entries: set[Path] = set()
 _log = logging.getLogger(__name__)
 
 
@@ -25,7 +26,8 @@ def cached(
 ) -> Path:
     """`entry`, a file or a folder. If it is missing or fails `check`, one process calls `create`.
 
-    That gets a path in a folder of its own, which still holds what an interrupted call left.
+    `create` is given a path in a folder of its own, which still holds whatever an interrupted
+    call left there, so that a download can resume.
     """
     _entries.add(entry)
     if not _fault(entry, check):  # before any lock, so that a full cache may be read-only
@@ -37,7 +39,6 @@ def cached(
     entry.parent.mkdir(parents=True, exist_ok=True)
     with exclusive(entry.with_name(f".{entry.name}.lock"), wait=True) as check_lock:
         if _fault(entry, check):
-            remove_leftovers(entry)  # of 0.1.0
             folder = entry.with_name(f".{entry.name}.partial")
             folder.mkdir(exist_ok=True)
             try:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from elmo_fast import migrations_models as migrations
 from elmo_fast.errors import ModelError
 from elmo_fast.files import portable_name
 from elmo_fast.sources import names
@@ -45,13 +46,12 @@ def _addresses(url: str) -> list[str]:
 
 
 def _entry(url: str) -> Path:
-    """It does not depend on the mirror."""
+    """The file's place in the cache, which is the same whichever mirror it comes from."""
     name = re.sub(r"[^A-Za-z0-9_.-]", "_", unquote(urlsplit(url).path).rpartition("/")[2])
     folder = cache_folder() / "urls" / hashlib.sha256(url.encode()).hexdigest()[:16]
     by_url = folder / portable_name(name[-100:].strip(".") or "model")
     released = names.place_in_cache(url)
-    # 0.1.0 knew fewer addresses as released ones.
-    return by_url if released is None or os.path.exists(by_url) else cache_folder() / released
+    return migrations.download_entry(cache_folder() / released, by_url) if released else by_url
 
 
 def _download(addresses: list[str], path: Path) -> None:

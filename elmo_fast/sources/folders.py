@@ -1,35 +1,24 @@
 """Which files in a folder are the model."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
 
 from elmo_fast.errors import ModelError
+from elmo_fast.sources.formats import BILM_TF, FORMATS, SOFTMAX_FILE, TENSORFLOW
 
 # The first pattern that matches decides, so that vectors saved beside a model are passed over.
-WEIGHT_PATTERNS = (
-    "weights.th",
-    "best.th",
-    "token_embedder.pkl",
-    "encoder.pkl",
-    "weights.hdf5",
-    "model.hdf5",
-    "*weights*.hdf5",
-    "*weights*.h5",
-    "model.safetensors",
-    "*.safetensors",
-    "*.hdf5",
-    "*.h5",
+_WEIGHT_PATTERNS = (
+    *(pattern for each in FORMATS for pattern in each.names),
+    *(pattern for each in FORMATS for pattern in each.loose_names),
 )
-# Trainers' files, which count only where there are no such weights at any depth.
-_CHECKPOINT_PATTERNS = ("*.index", "pytorch_model*.bin", "*.ckpt", "*.pt", "*.pth", "*.th")
-_VOCABULARY_PATTERN = "*vocab*.txt"
-_BESIDE_A_CHECKPOINT = ("*.data-*-of-*", _VOCABULARY_PATTERN)
+# A trainer's checkpoint counts only if there are no such weights at any depth.
+_CHECKPOINT_PATTERNS = tuple(pattern for each in FORMATS for pattern in each.checkpoints)
+_VOCABULARY_PATTERNS = ("*vocab*.txt", "*vocab*.txt.gz")
+_BESIDE_A_CHECKPOINT = ("*.data-*-of-*", *_VOCABULARY_PATTERNS)
 _TRAINERS_STATE = re.compile(r"(optimizer|scheduler|scaler|rng_state|training_state)[._]")
 SHARD = re.compile(r"(.+-)(\d{5})(-of-(\d{5})\.\w+)")  # as Hugging Face names them
-SOFTMAX_FILE = "softmax.safetensors"
 _OTHER_PATTERNS = ("*.json", "*.dic", "*options_file")
 OPTIONS_PATTERN = "*options*.json"
 MAX_SETTINGS_BYTES = 1 << 20
@@ -38,29 +27,34 @@ _MAX_DEPTH = 2
 
 def is_model_file(path: PurePath) -> bool:
     """Whether a file of this name is worth unpacking or downloading."""
-    return _is_like(path, *WEIGHT_PATTERNS, *_OTHER_PATTERNS)
+    return _is_like(path, *_WEIGHT_PATTERNS, *_OTHER_PATTERNS)
 
 
 def is_weights(path: PurePath) -> bool:
-    return _is_like(path, *WEIGHT_PATTERNS) and path.name != SOFTMAX_FILE
+    return _is_like(path, *_WEIGHT_PATTERNS) and path.name != SOFTMAX_FILE
 
 
 def is_checkpoint_file(path: PurePath) -> bool:
-    """Whether it is worth that too, where nothing `is_weights`."""
+    """Whether it is worth unpacking or downloading when no file there `is_weights`."""
     patterns = (*_CHECKPOINT_PATTERNS, *_BESIDE_A_CHECKPOINT)
     return _is_like(path, *patterns) and not _TRAINERS_STATE.match(path.name)
 
 
 def is_hidden(name: str) -> bool:
-    """Also the copies of file attributes that macOS puts in archives."""
+    """This includes the copies of file attributes that macOS puts in archives."""
     return name.startswith((".", "__MACOSX"))
 
 
 def find_weights(folder: Path) -> Path:
     """The weights of the one model in a folder or, if it has none, in the folders below it."""
     strays: list[Path] = []
-    if found := _search(folder, _weights_in, strays) or _search(folder, _checkpoints_in, strays):
-        return found
+    if len(found := _models_in(folder, strays)) > 1:
+        raise ModelError(
+            f"{folder}: holds more than one model ({_listed(folder, found)}); "
+            "give the path of the weights that you want"
+        )
+    if found:
+        return found[0]
     if strays:
         raise ModelError(f"{folder}: there is no options.json beside {_listed(folder, strays)}")
     raise ModelError(
@@ -68,6 +62,21 @@ def find_weights(folder: Path) -> Path:
         "a checkpoint of torch or TensorFlow, or ELMoForManyLangs's encoder.pkl and "
         "token_embedder.pkl"
     )
+
+
+def holds_a_model(folder: Path) -> bool:
+    """Whether it exists and holds at least one."""
+    return _is_open_folder(folder) and bool(_models_in(folder, []))
+
+
+def refuse_to_hide_a_model(folder: Path, new_weights: Path) -> None:
+    """A folder loads as one model, so of two in it, one would be passed over in silence."""
+    held = _models_in(folder, []) if _is_open_folder(folder) else []
+    if len(held) == 1 and held != [new_weights]:  # a folder with several loads as none of them
+        raise ModelError(
+            f"{folder} already holds the model {held[0]}, and a folder can stand for only one; "
+            "choose another folder"
+        )
 
 
 def find_options(weights: Path) -> Path:
@@ -85,26 +94,23 @@ def find_options(weights: Path) -> Path:
     return found[0]
 
 
-def _search(folder: Path, find: Callable[[Path], list[Path]], strays: list[Path]) -> Path | None:
-    """`strays` gathers the weights that lack their options."""
-    level = [folder]
-    for _ in range(_MAX_DEPTH + 1):
-        found = [path for place in level for path in find(place)]
-        strays += [path for path in found if _needs_options(path) and not options_beside(path)]
-        found = [path for path in found if path not in strays]
-        if len(found) > 1:
-            raise ModelError(
-                f"{folder}: holds more than one model ({_listed(folder, found)}); "
-                "give the path of the weights that you want"
-            )
-        if found:
-            return found[0]
-        level = [path for place in level for path in _entries(place) if _is_open_folder(path)]
-    return None
+def _models_in(folder: Path, strays: list[Path]) -> list[Path]:
+    """The weights at the first depth that has any. Those that lack their options go to `strays`."""
+    for find in _weights_in, _checkpoints_in:
+        level = [folder]
+        for _ in range(_MAX_DEPTH + 1):
+            found = [path for place in level for path in find(place)]
+            strays += [path for path in found if _needs_options(path) and not options_beside(path)]
+            if found := [path for path in found if path not in strays]:
+                return found
+            level = [path for place in level for path in _entries(place) if _is_open_folder(path)]
+    return []
 
 
 def _needs_options(weights: Path) -> bool:
-    return _is_like(weights, "*.hdf5", "*.h5", "*.index") and weights.name != "variables.index"
+    """A Hub module's `variables.index` comes without options, unlike bilm-tf's own files."""
+    patterns = *BILM_TF.names, *BILM_TF.loose_names, *TENSORFLOW.checkpoints
+    return _is_like(weights, *patterns) and weights.name != "variables.index"
 
 
 def _is_like(path: PurePath, *patterns: str) -> bool:
@@ -121,8 +127,8 @@ def _is_open_folder(path: Path) -> bool:
     return False
 
 
-def _matching(paths: list[Path], pattern: str) -> list[Path]:
-    return [path for path in paths if _is_like(path, pattern) and not path.is_dir()]
+def _matching(paths: list[Path], *patterns: str) -> list[Path]:
+    return [path for path in paths if _is_like(path, *patterns) and not path.is_dir()]
 
 
 def _first_matching(paths: list[Path], patterns: tuple[str, ...]) -> list[Path]:
@@ -132,7 +138,7 @@ def _first_matching(paths: list[Path], patterns: tuple[str, ...]) -> list[Path]:
 
 
 def _weights_in(folder: Path) -> list[Path]:
-    return _first_matching(list(filter(is_weights, _entries(folder))), WEIGHT_PATTERNS)
+    return _first_matching(list(filter(is_weights, _entries(folder))), _WEIGHT_PATTERNS)
 
 
 def _checkpoints_in(folder: Path) -> list[Path]:
@@ -146,15 +152,15 @@ def _checkpoints_in(folder: Path) -> list[Path]:
 
 
 def options_beside(weights: Path) -> list[Path]:
-    return _matching(_entries(weights.parent), OPTIONS_PATTERN)
+    return _matching(_entries(weights.parent), OPTIONS_PATTERN, "options_file")
 
 
 def vocabularies_beside(weights: Path) -> list[Path]:
-    return _matching(_entries(weights.parent), _VOCABULARY_PATTERN)
+    return _matching(_entries(weights.parent), *_VOCABULARY_PATTERNS)
 
 
 def tensorflow_checkpoints_beside(weights: Path) -> list[Path]:
-    return _matching(_checkpoints_in(weights.parent), "*.index")
+    return _matching(_checkpoints_in(weights.parent), *TENSORFLOW.checkpoints)
 
 
 def _listed(folder: Path, paths: list[Path]) -> str:

@@ -1,4 +1,4 @@
-"""Whether a download is a whole file of a model. Its form decides: no checksums are published."""
+"""Whether a download is whole. No checksums are published, so the file's structure decides."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from pathlib import Path
 from elmo_fast.errors import DamagedFileError, ModelError
 from elmo_fast.sources import archives
 from elmo_fast.sources.folders import MAX_SETTINGS_BYTES
-from elmo_fast.sources.kinds import kind_by_content
+from elmo_fast.sources.formats import ARCHIVE, BILM_TF, SAFETENSORS, TORCH, format_by_content
 
 
 def check_file(path: Path, *, every_byte: bool = False) -> None:
@@ -17,19 +17,19 @@ def check_file(path: Path, *, every_byte: bool = False) -> None:
         head = file.read(512)
     if re.match(rb"(\xef\xbb\xbf)?\s*(\Z|<(!|html|\?xml|head|body))", head, re.IGNORECASE):
         raise DamagedFileError(f"{path}: a web page, or nothing, in place of the file")
-    kind = kind_by_content(head)
+    kind = format_by_content(head)
     try:
-        if kind == "archive":
+        if kind is ARCHIVE:
             archives.check(path, every_byte=every_byte)
-        elif kind == "safetensors":
+        elif kind is SAFETENSORS:
             import safetensors
 
             with safetensors.safe_open(path, framework="numpy"):
                 pass
-        elif kind == "torch":
+        elif kind is TORCH:
             if head.startswith(b"PK"):  # the older format has no index; loading checks it
                 zipfile.ZipFile(path).close()
-        elif kind == "hdf5" or not _is_text_of_a_model(path, head):
+        elif kind is BILM_TF or not _is_text_of_a_model(path, head):
             import h5py
 
             with path.open("rb") as file:
@@ -48,8 +48,8 @@ def check_file(path: Path, *, every_byte: bool = False) -> None:
 
 
 def _is_text_of_a_model(path: Path, head: bytes) -> bool:
-    """Options, or a vocabulary."""
-    if path.suffix.lower() in (".hdf5", ".h5"):
+    """Whether it is an options file or a vocabulary."""
+    if path.suffix.lower() in BILM_TF.suffixes:
         return False
     if b"<S>" in head:
         return True

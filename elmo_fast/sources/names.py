@@ -33,6 +33,7 @@ RELEASED = {
         "contributed/pt/brwac/elmo_pt_weights_dgx1.hdf5",
     ),
 }
+ENGLISH = ("small", "medium", "original", "5.5b", "pubmed")
 # Where files were before the publisher moved them. Programs and mirrors still use these.
 _FORMER = {
     RELEASED["portuguese"][0]: "contributed/pt/elmo_pt_options.json",
@@ -47,9 +48,9 @@ def path_in_bucket(url: str) -> str | None:
 
 def released_name(source: str) -> str | None:
     """The released model that a name, or the address of its weights, stands for."""
-    name = "5.5b" if source == "5.5B" else source
     places = places_in_bucket(path_in_bucket(source) or "")
-    return next((n for n, (_, weights) in RELEASED.items() if n == name or weights in places), None)
+    found = (name for name, (_, weights) in RELEASED.items() if name == source or weights in places)
+    return next(found, None)
 
 
 def places_in_bucket(path: str) -> list[str]:
@@ -58,7 +59,7 @@ def places_in_bucket(path: str) -> list[str]:
 
 
 def place_in_cache(url: str) -> str | None:
-    """Of a released model's file. It stays the same when the publisher moves the file."""
+    """Where a released model's file is kept, even after the publisher has moved the file."""
     places = places_in_bucket(path_in_bucket(url) or "")
     for name, pair in RELEASED.items():
         for path in set(pair).intersection(places):
@@ -67,7 +68,7 @@ def place_in_cache(url: str) -> str | None:
 
 
 def is_released_options(url: str) -> bool:
-    """In the bucket or on any mirror of it."""
+    """Whether this is a released model's options file, in the bucket or on any mirror."""
     paths = (_FORMER.get(options, options) for options, _ in RELEASED.values())
     endings = {path.rpartition("/")[2] for path in paths} - {"options.json"}
     endings |= {options for options, _ in RELEASED.values()}

@@ -118,7 +118,7 @@ class _Transfer:
             not match
             or int(match[1]) > self.held
             or self._size not in (None, int(match[2]))
-            or _validator(headers) != self.validator
+            or _names_another_version(headers, self.validator or "")
         ):
             self._start_again("the file on the server keeps changing")
             raise WrongAnswerError("the server sent a part of another file")
@@ -135,6 +135,12 @@ class _Transfer:
             _log.info("dropped %d bytes of %s: %s", held, self._path.name, cause)
         if held and earlier and self._discarded > (size or 0):
             raise OSError(f"gave up after {self._discarded:,} bytes had come in vain: {cause}")
+
+
+def _names_another_version(headers: Mapping[str, str], validator: str) -> bool:
+    """After If-Range, a server may leave out the headers that the client already has."""
+    stated = headers.get("Last-Modified" if validator.endswith("GMT") else "ETag")
+    return stated not in (None, validator)
 
 
 def _validator(headers: Mapping[str, str]) -> str | None:

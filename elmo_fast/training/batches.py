@@ -21,7 +21,8 @@ class Batches:
     A model that only ever saw carried state would be at a loss with the zero state of inference.
 
     Attributes:
-        position: all that changes: the sentences drawn, each row's sentence, each row's offset.
+        position: all that a checkpoint needs: how many sentences were drawn, then each row's
+            sentence, then each row's offset in that sentence.
     """
 
     def __init__(
@@ -75,9 +76,10 @@ class Batches:
 def each_alone(
     text: Text, sentences: np.ndarray, rows: int, unroll: int
 ) -> Iterator[tuple[Batch, np.ndarray]]:
-    """Every sentence once, from zero state. With each batch, (steps, rows): which are not padding.
+    """Every sentence once, from zero state, for the held-out score.
 
-    A batch that is not fresh carries on the first rows of the one before.
+    Each batch comes with a mask, (steps, rows), that is false at padding. A batch that is not
+    fresh continues the first rows of the batch before it.
     """
     longest_first = sorted(map(text.sentence, sentences), key=len, reverse=True)
     for first in range(0, len(longest_first), rows):

@@ -7,32 +7,36 @@ from typing import Any
 
 import torch
 
+from elmo_fast import migrations_models as migrations
 from elmo_fast.checkpoints import bilm_tf, softmax_file
-from elmo_fast.checkpoints.reading import read_torch
+from elmo_fast.checkpoints.reading import read_torch, reading
 from elmo_fast.files import replacing
 from elmo_fast.locks import exclusive
 from elmo_fast.model import Model
+from elmo_fast.sources.folders import refuse_to_hide_a_model
+from elmo_fast.sources.formats import OPTIONS_FILE, SOFTMAX_FILE, WEIGHTS_FILE
 from elmo_fast.training.processes import Processes
 from elmo_fast.training.settings import TrainingError
 
-CHECKPOINT, OPTIONS, WEIGHTS = "checkpoint.pt", "options.json", "weights.hdf5"
-SOFTMAX = softmax_file.NAME
+CHECKPOINT = "checkpoint.pt"
 _LOCK = ".train.lock"
-FILES = CHECKPOINT, OPTIONS, WEIGHTS, SOFTMAX, _LOCK
-_VERSION = 2  # the first had no "start" and no "command"
+FILES = CHECKPOINT, OPTIONS_FILE, WEIGHTS_FILE, SOFTMAX_FILE, _LOCK
+_VERSION = 3
 
 
 @contextmanager
 def claimed(folder: Path, processes: Processes) -> Iterator[None]:
-    """Keeps other runs out, until the block ends or the first process dies."""
+    """Keep other runs out of the folder, until the block ends or the first process dies."""
     if folder.exists() and not folder.is_dir():
         raise TrainingError(f"{folder} is a file; the last argument is the folder to write to")
-    for name in (WEIGHTS, OPTIONS, SOFTMAX):
-        if (folder / name).exists() and not (folder / CHECKPOINT).exists():
-            raise TrainingError(
-                f"{folder} holds {name}, which training would replace, and no {CHECKPOINT} "
-                "to resume from; choose another folder"
-            )
+    if not (folder / CHECKPOINT).exists():
+        for name in WEIGHTS_FILE, OPTIONS_FILE, SOFTMAX_FILE:
+            if (folder / name).exists():
+                raise TrainingError(
+                    f"{folder} holds {name}, which training would replace, and no {CHECKPOINT} "
+                    "to resume from; choose another folder"
+                )
+        refuse_to_hide_a_model(folder, folder / WEIGHTS_FILE)
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         taken = False
@@ -55,7 +59,8 @@ def read_checkpoint(folder: Path, *, lazily: bool = False) -> Mapping[str, Any] 
         raise TrainingError(f"{path}: not a checkpoint of `elmo-fast train`")
     if saved["version"] > _VERSION:
         raise TrainingError(f"{path}: written by a later elmo_fast; upgrade to resume it")
-    return saved
+    with reading(path, "checkpoint"):
+        return migrations.training_checkpoint(saved)
 
 
 def read_command(folder: Path) -> dict[str, Any]:
@@ -63,7 +68,7 @@ def read_command(folder: Path) -> dict[str, Any]:
     if (saved := read_checkpoint(folder, lazily=True)) is None:
         return {}
     run = {name: value for name, value in saved["run"].items() if name != "corpus"}  # a checksum
-    return {**run, **saved.get("command", {"format": "text"})}  # 0.1.0 read no other
+    return {**run, **saved["command"]}
 
 
 def write_checkpoint(folder: Path, **parts: Mapping[str, Any]) -> None:
@@ -75,15 +80,14 @@ def write_model(folder: Path, model: Model) -> None:
     """All the files are written before any is moved into place."""
     with ExitStack() as stack:
         if model.softmax is not None:
-            softmax_file.save(model, stack.enter_context(_replacing(folder / SOFTMAX)))
-        with _replacing(folder / WEIGHTS) as weights, _replacing(folder / OPTIONS) as options:
-            bilm_tf.save(model, options, weights)
+            softmax_file.save(model, stack.enter_context(_replacing(folder / SOFTMAX_FILE)))
+        weights = stack.enter_context(_replacing(folder / WEIGHTS_FILE))
+        bilm_tf.save(model, stack.enter_context(_replacing(folder / OPTIONS_FILE)), weights)
 
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
     try:
-        path.with_name(f".{path.name}.partial").unlink(missing_ok=True)  # as a killed 0.1.0 left it
         with replacing(path, locked=True) as new:
             yield new
     except (OSError, RuntimeError) as error:  # torch wraps a full disk's OSError

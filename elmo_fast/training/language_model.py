@@ -26,10 +26,10 @@ _ROWS_PER_CLUSTER = 64
 
 
 class LanguageModel(nn.Module):
-    """Reads any token, and predicts the softmax's words. The rest share one class.
+    """Reads any token, and predicts the softmax's words. All other tokens count as `<UNK>`.
 
     Attributes:
-        is_unknown: for each token, whether it is in that class.
+        is_unknown: for each token, whether it counts as `<UNK>`.
     """
 
     def __init__(self, config: Config, dropout: float, tokens: Sequence[str], start: Start) -> None:

@@ -10,7 +10,7 @@ from torch.overrides import TorchFunctionMode
 
 class Muon(torch.optim.Muon):
     def step(self, closure: Any = None) -> Any:
-        # torch's stand-in for those products would take most of a training step.
+        # Where the processor has no bfloat16, torch emulates it, which would take most of a step.
         emulated = self.param_groups[0]["params"][0].is_cpu and not has_bfloat16()
         with _WithoutRounding() if emulated else nullcontext():
             return super().step(closure)

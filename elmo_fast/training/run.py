@@ -2,7 +2,6 @@
 
 import math
 import sys
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
+from elmo_fast.checkpoints.metadata import metadata_of, with_metadata
 from elmo_fast.checkpoints.reading import reading
 from elmo_fast.model import Model
 from elmo_fast.model.config import Config
@@ -28,9 +28,8 @@ from elmo_fast.training.start import fingerprint, first_start, resumed_start
 from elmo_fast.training.text import Text
 from elmo_fast.training.trainer import Trainer
 
-_LARGE_UNKNOWN_SHARE = 0.3
+_MOST_UNKNOWN_SHARE = 0.3
 _DIFFERENCES = {"corpus": "another corpus", "from": "another model to start from"}
-_ABSENT_FROM_VERSION_1 = {"from": None, "freeze": False, "softmax_steps": 0}
 
 
 def train(
@@ -44,13 +43,17 @@ def train(
     checkpoint_every: int,
     compute_type: str = "float32",
     held_out: Iterable[Sequence[str]] | None = None,
+    tokenizer: str | None = None,
+    language: str | None = None,
     command: Mapping[str, Any] | None = None,
 ) -> Trainer:
     """Train a new model of a config, or continue a model. To resume, its config is enough.
 
     Args:
         output: a folder that the caller has claimed.
-        steps: after any in which the softmax is first fitted alone.
+        steps: how many to take, not counting those that first fit the softmax alone.
+        tokenizer, language: what split the sentences, to be stored with the model. Without a
+            tokenizer, a continued model keeps its own.
         command: kept in the checkpoint, for the caller to resume with.
     """
     leads = processes.rank == 0
@@ -75,7 +78,7 @@ def train(
     run |= {"corpus": text.fingerprint, "processes": processes.count}
     run["from"] = fingerprint(source) if source else saved and saved["run"].get("from")
     if saved:
-        _check_same_run(output, _ABSENT_FROM_VERSION_1 | saved["run"], run)
+        _check_same_run(output, saved["run"], run)
         with reading(output / folder.CHECKPOINT, "checkpoint"):
             start = resumed_start(saved, text)
             trainer = Trainer(config, settings, text, start, processes, compute_type)
@@ -83,7 +86,16 @@ def train(
     else:
         start = first_start(text, settings.vocabulary_size, source)
         trainer = Trainer(config, settings, text, start, processes, compute_type)
-    saved_step, described = trainer.steps_done, start.describe()
+    metadata = dict(saved["metadata"]) if saved else _first_metadata(source, settings)
+    if tokenizer is not None:
+        metadata |= {"tokenizer": tokenizer, "language": language}
+    lasting: dict[str, Any] = {
+        "run": run,
+        "start": start.describe(),
+        "metadata": metadata,
+        "command": command or {},
+    }
+    saved_step = trainer.steps_done
     if len(set(processes.gather(repr((run, saved_step, steps, checkpoint_every))))) > 1:
         raise TrainingError(
             "the processes differ in their corpus, settings or checkpoint. "
@@ -106,11 +118,10 @@ def train(
     unknown = text.counts[trainer.model.is_unknown].sum() / text.counts.sum()
     if saved:
         report(f"resuming after {name_of(saved_step)}")
-    elif leads and source and source.softmax and unknown > _LARGE_UNKNOWN_SHARE:
-        warnings.warn(
+    elif source and source.softmax and unknown > _MOST_UNKNOWN_SHARE:
+        raise TrainingError(
             f"the model's softmax lacks {unknown:.0%} of the corpus's tokens, and cannot learn "
-            "them. Tokenise as the model's own text was, or pass --new-softmax",
-            stacklevel=1,
+            "them. Pass --new-softmax, or split the text as the model's own was (--tokenizer)"
         )
     report(
         f"{corpus_tokens:,} tokens to train on, {text.predictions(text.held_out):,} held out, "
@@ -136,10 +147,8 @@ def train(
                 score = held_out_score()  # first, so that weights that diverged are never saved
                 state = trainer.state_dict()
                 if leads:
-                    folder.write_checkpoint(
-                        output, run=run, start=described, command=command or {}, trainer=state
-                    )
-                    folder.write_model(output, trainer.model.export())
+                    folder.write_checkpoint(output, **lasting, trainer=state)
+                    folder.write_model(output, with_metadata(trainer.model.export(), metadata))
                 saved_step = done
                 report(f"{name_of(done, of=True)}: loss {fmean(losses):.3f}, {score}")
                 losses.clear()
@@ -151,10 +160,20 @@ def train(
         ) from error
     except torch.OutOfMemoryError as error:
         raise TrainingError("out of memory; lower --batch-size or --unroll") from error
-    if leads:  # again, as a kill between the last checkpoint and its model leaves no step to take
-        folder.write_model(output, trainer.model.export())
+    if leads:  # a kill between the last checkpoint and its model would leave no step to write it
+        folder.write_model(output, with_metadata(trainer.model.export(), metadata))
     report(f"the model is in {output}")
     return trainer
+
+
+def _first_metadata(source: Model | None, settings: Settings) -> dict[str, Any]:
+    """What the result inherits from the model that it continues."""
+    if source is None:
+        return {}
+    if not settings.freeze:
+        # The biLM learns to read sentence markers, and the mixes were fitted to its old vectors.
+        source = replace(source, sentence_markers=True, mixes=())
+    return metadata_of(source)
 
 
 def _check_same_run(output: Path, saved: dict[str, Any], asked: dict[str, Any]) -> None:

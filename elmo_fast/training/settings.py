@@ -34,7 +34,8 @@ class Settings:
     vocabulary_size: int = 50_000
     seed: int = 0
     freeze: bool = False  # only the softmax ever trains
-    softmax_steps: int | None = None  # in which it first trains alone. None: a pass, for a new one
+    # The steps in which the softmax first trains alone. None means one pass, if it is a new one.
+    softmax_steps: int | None = None
 
 
 class TrainingError(ValueError):

@@ -40,15 +40,15 @@ def first_start(text: Text, vocabulary_size: int, model: Model | None) -> Start:
 
 
 def resumed_start(saved: Mapping[str, Any], text: Text) -> Start:
-    """The right shapes, for the checkpoint's values to be loaded into."""
-    if "start" not in saved:
+    """A start with the checkpoint's words and shapes, into which its values are then loaded."""
+    if saved["start"]["words"] is None:
         known = np.argsort(-text.counts, kind="stable")[: saved["run"]["vocabulary_size"]]
         words = [UNKNOWN, *(text.tokens[number] for number in known)]
     else:
         words = json.loads(saved["start"]["words"])
-        if (cutoffs := saved["start"]["cutoffs"]) is not None:
-            width = saved["run"]["projection_dim"]
-            return Start(words, None, unigram_softmax(words, np.ones(len(words)), width, cutoffs))
+    if (cutoffs := saved["start"]["cutoffs"]) is not None:
+        width = saved["run"]["projection_dim"]
+        return Start(words, None, unigram_softmax(words, np.ones(len(words)), width, cutoffs))
     if UNKNOWN in words[1:] or not {OPENING, CLOSING} <= set(words):
         warnings.warn(
             f"this run's words lack a sentence marker or repeat {UNKNOWN}, so its softmax is not "
@@ -66,7 +66,7 @@ def fingerprint(model: Model) -> str:
 
 
 def _commonest(text: Text, size: int, least_count: int) -> tuple[list[str], np.ndarray]:
-    """`<UNK>` and then so many words, the sentence markers always among them; and their counts."""
+    """`<UNK>` and the commonest words, always with the sentence markers, and their counts."""
     ranked = np.argsort(-text.counts, kind="stable")
     ranked = ranked[text.counts[ranked] >= least_count]
     is_marker = np.isin(ranked, [text.tokens.index(OPENING), text.tokens.index(CLOSING)])

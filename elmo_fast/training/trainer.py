@@ -135,7 +135,8 @@ def schedule(step: int, total_steps: int) -> float:
 
 def _optimizers(model: LanguageModel, continued: bool) -> list[torch.optim.Optimizer]:
     """Muon for the biLM's matrices, and AdamW for the rest."""
-    # Decay, and a small epsilon, would each wipe out what a model knows of words the corpus lacks.
+    # A continued model gets no weight decay and a larger epsilon. With the usual values, it would
+    # forget the words that the new corpus lacks.
     decay, epsilon = (0.0, _CONTINUED_EPSILON) if continued else (_WEIGHT_DECAY, _EPSILON)
     matrices = [w for name, w in model.weights.items() if w.ndim == 2 and name != CHAR_TABLE]
     rest = [p for p in model.parameters() if not any(p is matrix for matrix in matrices)]

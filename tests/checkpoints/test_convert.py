@@ -62,7 +62,6 @@ def test_tensorflows_file_comes_back(tensorflow_set, out):
 
 
 @each_format
-@pytest.mark.filterwarnings("ignore:AllenNLP's weights do not say")
 def test_from_an_archived_allennlp_model(out, file_format):
     archive = outside_path("allennlp-fixture", "tagger-model.tar.gz")
     assert convert(archive, out, file_format) == 0
@@ -110,9 +109,60 @@ def test_warning_about_a_projection_that_bilm_tf_would_skip(tmp_path, out, capsy
     assert "warning: bilm-tf cannot run these files" in capsys.readouterr().err
 
 
-def test_warning_when_the_folder_stands_for_another_model(folder, many_langs_folder, capsys):
-    assert convert(many_langs_folder, folder) == 0
-    assert f"load {folder / 'model.safetensors'} by name" in capsys.readouterr().err
+@each_format
+@pytest.mark.parametrize("depth", [0, 1])
+def test_a_folders_model_is_never_hidden(folder, many_langs_folder, capsys, file_format, depth):
+    output = many_langs_folder
+    if depth:
+        (output := folder.with_name("models")).mkdir()
+        many_langs_folder.rename(output / "zhs")
+    before = set(output.rglob("*"))
+    assert convert(folder, output, file_format, "--overwrite") == 1
+    assert "already holds the model" in capsys.readouterr().err
+    assert set(output.rglob("*")) == before
+
+
+def test_a_file_may_be_named_in_the_models_own_folder(folder, model):
+    assert convert(folder, folder / "copy.safetensors") == 0
+    assert_same_model(load_model(folder / "copy.safetensors"), model)
+
+
+def test_a_folder_named_like_its_format(tmp_path):
+    assert convert("demo", tmp_path / "my.bilm-tf", BILM_TF_FORMAT) == 0
+    assert list(contents(tmp_path / "my.bilm-tf")) == [
+        "options.json",
+        "softmax.safetensors",
+        "weights.hdf5",
+    ]
+    assert_same_model(load_model(tmp_path / "my.bilm-tf"), load_model("demo"))
+
+
+@each_format
+def test_the_tokenizer_is_stored_kept_and_changed(folder, tmp_path, file_format):
+    def stored(source, name, *flags):
+        assert convert(source, tmp_path / name, file_format, *flags) == 0
+        model = load_model(tmp_path / name)
+        return model.tokenizer, model.language
+
+    assert stored(folder, "none") == (None, None)
+    assert stored(folder, "a", "--tokenizer=moses", "--language=de") == ("moses", "de")
+    assert stored(tmp_path / "a", "b") == ("moses", "de")
+    assert stored(tmp_path / "b", "c", "--language=fr") == ("moses", "fr")
+    assert stored(tmp_path / "c", "d", "--tokenizer=protein") == ("protein", None)
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--language=de"], "--language goes with --tokenizer"),
+        (["--tokenizer=moses", "--language=klingon"], "has no language 'klingon'"),
+        (["--format=onnx", "--tokenizer=words"], "leave out --tokenizer"),
+    ],
+)
+def test_an_option_that_would_have_no_effect_is_refused(folder, out, capsys, flags, message):
+    assert convert(folder, out, *flags) == 1
+    assert message in capsys.readouterr().err
+    assert not out.parent.exists()
 
 
 @each_format

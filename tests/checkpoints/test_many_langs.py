@@ -2,13 +2,14 @@
 
 import os
 import pickle
-import warnings
+from dataclasses import replace
 
 import pytest
 import torch
 
 from elmo_fast import Encoder, ModelError
 from elmo_fast.checkpoints import load_files, load_model
+from elmo_fast.model.config import RELEASED_SIZES
 from tests.checkpoints.editing import assert_same_model, edited_json, edited_state_dict
 from tests.checkpoints.many_langs_models import (
     CHARACTERS,
@@ -18,6 +19,7 @@ from tests.checkpoints.many_langs_models import (
     write_many_langs,
 )
 from tests.support.compare import assert_close
+from tests.support.models import TINY
 
 
 @pytest.fixture
@@ -31,20 +33,14 @@ def replace_text(path, old, new):
     path.write_text(text.replace(old, new), "utf-8")
 
 
-def test_as_downloaded_with_no_architecture_file(folder, model):
-    (folder / RELEASED_ARCHITECTURE).unlink()
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        assert_same_model(load_model(folder), model)
-
-
-@pytest.mark.parametrize("missing", ["config.json", "mine.json"])
-def test_guessed_settings_come_with_a_warning(folder, model, missing):
-    with edited_json(folder / "config.json") as run:
-        run["config_path"] = "/no/such/trainer/mine.json"
-    (folder / missing).unlink(missing_ok=True)
-    with pytest.warns(UserWarning, match=f"{missing}.*settings are assumed"):
-        assert_same_model(load_model(folder), model)
+@pytest.mark.parametrize("missing", [[], ["config.json"]])
+def test_without_its_architecture_only_a_released_shape_loads(folder, model, monkeypatch, missing):
+    for name in RELEASED_ARCHITECTURE, *missing:
+        (folder / name).unlink()
+    with pytest.raises(ModelError, match=r"nothing records its activation.*`config_path`"):
+        load_model(folder)
+    monkeypatch.setitem(RELEASED_SIZES, "original", replace(TINY, highways=2, char_dim=16))
+    assert_same_model(load_model(folder), model)
 
 
 @pytest.mark.parametrize(
@@ -101,6 +97,12 @@ def test_several_kinds_of_space_stay_apart(folder):
     characters = load_model(folder).vocabulary.characters
     assert characters["\u2028"] == CHARACTERS.index("今")
     assert characters["\u3000"] == CHARACTERS.index("\u3000")
+
+
+def test_an_entry_may_begin_with_the_character_of_a_byte_order_mark(folder):
+    replace_text(folder / "word.dic", "今天\t", "\ufeffthe\t")
+    words = load_model(folder).vocabulary.words
+    assert (words["\ufeffthe"], words["the"]) == (WORDS.index("今天"), WORDS.index("the"))
 
 
 def test_tokens_are_cut_by_characters(model):

@@ -45,7 +45,7 @@ def test_model_does_not_depend_on_its_file_once_loaded(model, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda d, t: d.update(version=3, config=None), "written by a later elmo_fast"),
+        (lambda d, t: d.update(version=4, config=None), "written by a later elmo_fast"),
         (lambda d, t: d.pop("version"), "the key 'version' is missing"),
         (lambda d, t: d["config"].update(cell_dim=10**12), "cell_dim is 1000000000000"),
         (lambda d, t: d["config"].update(colour="red"), "the settings are malformed"),

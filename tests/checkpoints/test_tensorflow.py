@@ -1,5 +1,6 @@
 """Checkpoints that TensorFlow wrote, read without it."""
 
+import gzip
 import json
 import os
 import shutil
@@ -13,14 +14,14 @@ from elmo_fast.checkpoints.bilm_tf_options import read_options
 from elmo_fast.checkpoints.reading import check_shape
 from elmo_fast.checkpoints.tensor_bundle import TensorBundle
 from elmo_fast.cli import main
+from elmo_fast.model import LearnedMix
+from elmo_fast.model.config import RELEASED_SIZES
 from elmo_fast.model.weights import weight_shapes
 from tests.checkpoints import peers
 from tests.checkpoints.editing import assert_same_model, contents, tarred
 from tests.support.compare import assert_close
 from tests.support.models import SENTENCES, reference_vectors
 from tests.support.outside_data import outside_path
-
-pytestmark = pytest.mark.filterwarnings("ignore:a Hub module's variables")
 
 DATA_FILE = "model.ckpt-1250.data-00000-of-00001"
 
@@ -43,6 +44,12 @@ def copies(tmp_path):
     return tmp_path / "copies"
 
 
+@pytest.fixture
+def released(copies, monkeypatch):
+    """Makes the recorded Hub modules' shape count as a released one."""
+    monkeypatch.setitem(RELEASED_SIZES, "original", from_hdf5(copies).config)
+
+
 def from_hdf5(folder, name="training"):
     return load_files(folder / name / "options.json", folder / f"{name}.hdf5")
 
@@ -57,14 +64,35 @@ def test_a_training_folder_equals_its_hdf5_file_and_scores_as_bilm_tf(written, n
 
 
 @pytest.mark.parametrize(("name", "markers"), [("google", False), ("deeppavlov", True)])
-def test_a_hub_module_adds_markers_as_its_own_program_did(written, name, markers):
+def test_a_hub_module_adds_markers_as_its_own_program_did(written, released, name, markers):
     model = from_hdf5(written)
-    with pytest.warns(UserWarning, match="released models' are assumed"):
-        assert_same_model(load_model(written / name), model)
+    assert_same_model(load_model(written / name), model)
     for asked, used in (None, markers), (not markers, not markers):
         encoder = Encoder(written / name, compute_type="float32", sentence_markers=asked)
         expected = reference_vectors(model, SENTENCES, markers=used)
         assert_close(encoder.embed(SENTENCES), expected, "float32")
+
+
+@pytest.mark.parametrize("name", ["google", "deeppavlov"])
+def test_a_hub_module_of_another_shape_needs_its_options(copies, name):
+    with pytest.raises(ModelError, match=r"nothing records its activation.*--options-file"):
+        load_model(copies / name)
+    options = copies / "training" / "options.json"
+    assert_same_model(load_model(copies / name, options), from_hdf5(copies))
+    shutil.copy(options, copies / name / "variables")
+    assert_same_model(load_model(copies / name), from_hdf5(copies))
+
+
+@pytest.mark.parametrize("name", ["google", "deeppavlov"])
+def test_a_hub_modules_mix(copies, released, monkeypatch, name):
+    assert load_model(copies / name).mixes == (LearnedMix("aggregation", (1 / 3,) * 3, False),)
+    read, trained = TensorBundle.read, {(3,): np.log([1, 3, 4]), (): np.array(2.0)}
+
+    def with_a_trained_mix(bundle, name, shape):
+        return trained[shape] if name.startswith("aggregation") else read(bundle, name, shape)
+
+    monkeypatch.setattr(TensorBundle, "read", with_a_trained_mix)
+    assert load_model(copies / name).mixes[0].weights == pytest.approx((0.25, 0.75, 1))
 
 
 def test_other_ways_to_name_one(copies):
@@ -92,15 +120,20 @@ def test_convert_carries_the_softmax(copies, flags):
     assert convert() == 0
     scores = [LanguageModel(copies / name).score(SENTENCES) for name in ("out", "training")]
     assert_close(*scores, "scores")
+    assert load_model(copies / "out", with_softmax=True).carried_state
     assert convert("--no-softmax", "--overwrite") == 0
     assert load_model(copies / "out", with_softmax=True).softmax is None
 
 
-def test_convert_keeps_the_lack_of_markers_or_says_that_it_cannot(copies, capsys):
-    assert main(["convert", str(copies / "google"), str(copies / "a.safetensors")]) == 0
-    assert not load_model(copies / "a.safetensors").sentence_markers
-    assert main(["convert", str(copies / "google"), str(copies / "b"), "--format=bilm-tf"]) == 0
-    assert "sentence_markers=False" in capsys.readouterr().err
+@pytest.mark.parametrize("file_format", ["safetensors", "bilm-tf"])
+def test_convert_keeps_a_modules_mix_and_its_lack_of_markers(copies, released, capsys, file_format):
+    assert (
+        main(["convert", str(copies / "google"), str(copies / "a"), "--format", file_format]) == 0
+    )
+    converted = load_model(copies / "a")
+    assert (converted.sentence_markers, converted.carried_state) == (False, True)
+    assert converted.mixes == load_model(copies / "google").mixes
+    assert ("bilm-tf cannot run" in capsys.readouterr().err) == (file_format == "bilm-tf")
 
 
 def flipped(data, place):
@@ -136,6 +169,17 @@ def test_a_missing_file_is_named(copies):
     shard.unlink()
     with pytest.raises(ModelError, match=f"{shard.name} is missing"):
         LanguageModel(copies / "sharded")
+
+
+@pytest.mark.parametrize("archived", [False, True])
+def test_a_vocabulary_compressed_as_nlpl_has_it(copies, archived):
+    path = copies / "training" / "vocab.txt"
+    source, words = path.parent, load_model(path.parent, with_softmax=True).softmax.words
+    path.with_name("vocab.txt.gz").write_bytes(gzip.compress(path.read_bytes()))
+    path.unlink()
+    if archived:
+        (source := copies / "run.tar.gz").write_bytes(tarred(contents(path.parent)))
+    assert load_model(source, with_softmax=True).softmax.words == words
 
 
 def test_a_vocabulary_saved_on_windows(copies):

@@ -17,6 +17,7 @@ class Server(ThreadingHTTPServer):
         self.faults = []  # for the next requests in turn: a status, "hang up" or "cut"
         self.retry_after = None
         self.ranges = "checked"  # against If-Range; or "unchecked", or "ignored"
+        self.tags_parts = True  # whether a 206 repeats the ETag, which it need not after If-Range
         self.sent_bytes = 0
         self.announce_length = True
         self.half_way = lambda path: None
@@ -48,7 +49,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
         if self.server.announce_length:
             self.send_header("Content-Length", str(len(content) - start))
-        self.send_header("ETag", tag)
+        if self.server.tags_parts or not start:
+            self.send_header("ETag", tag)
         self.send_header("X-Repo-Commit", COMMIT)
         self.end_headers()
         return content[start:]

@@ -1,10 +1,7 @@
 import gzip
-import io
 import struct
-import sys
 import tarfile
 import tempfile
-import zipfile
 from functools import partial
 
 import pytest
@@ -122,19 +119,10 @@ def test_a_kill_would_leave_nothing_in_the_temporary_folder(folder, tmp_path, pa
         assert list((tmp_path / "temporary").iterdir()) == []
 
 
-@pytest.mark.parametrize(
-    ("kind", "module"), [("tar.bz2", "bz2"), ("tar.xz", "lzma"), ("zip", "lzma")]
-)
-def test_codec_that_this_python_lacks(load, folder, monkeypatch, kind, module):
-    content = io.BytesIO()
-    with zipfile.ZipFile(content, "w", zipfile.ZIP_LZMA) as archive:
-        for path in folder.iterdir():
-            archive.write(path, path.name)
-    content = content.getvalue() if kind == "zip" else PACKERS[kind](contents(folder))
-    monkeypatch.setitem(sys.modules, module, None)
-    monkeypatch.setattr(zipfile, module, None)
-    with pytest.raises(ModelError, match=f"lacks its codec .*{module}.* give the folder"):
-        load(content)
+def test_a_zip_that_python_cannot_unpack(load, folder):
+    deflate, deflate64 = b"\x14\0\0\0\x08\0", b"\x14\0\0\0\x09\0"  # version, flags, method
+    with pytest.raises(ModelError, match=r"Python cannot unpack it .* give the folder"):
+        load(zipped(contents(folder)).replace(deflate, deflate64))
 
 
 @zip_and_tar

@@ -71,6 +71,8 @@ def test_name_is_downloaded_once(server, folder, model, name):
     for _ in range(2):
         assert_same_model(load_model(name), model)
     assert server.requests == paths
+    tokenizers = {load_model(name).tokenizer, load_files(*released_urls(name)).tokenizer}
+    assert tokenizers == {None if "portuguese" in name else "words"}
     assert released_urls(name) == tuple(f"{BASE}/{path}" for path in PUBLISHED[name])
 
 

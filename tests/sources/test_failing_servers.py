@@ -44,8 +44,9 @@ def test_retry_after_is_heeded_within_a_limit(server, content, waits):
     assert waits == [17]
 
 
-def test_broken_connections_resume(server, content):
-    server.faults = ["cut"] * (2 * retries.TRIES)
+@pytest.mark.parametrize("tags_parts", [True, False])
+def test_broken_connections_resume(server, content, tags_parts):
+    server.faults, server.tags_parts = ["cut"] * (2 * retries.TRIES), tags_parts
     assert fetch(server) == content
     assert server.sent_bytes == len(content)
 

@@ -8,6 +8,7 @@ import pytest
 
 from elmo_fast import ModelError
 from elmo_fast.checkpoints import load_files, load_model, native
+from elmo_fast.sources import DEMO_FOLDER
 from tests.checkpoints.bilm_tf_models import write_bilm_tf
 from tests.checkpoints.editing import assert_same_model, contents, zipped
 
@@ -29,6 +30,7 @@ def move(folder, options, weights):
         (f"{NAME}_options.json", f"{NAME}_weights.hdf5"),
         (f"{NAME}_options.json", f"{NAME}_weights_PubMed_only.hdf5"),
         ("options.json", "slovenian-elmo.hdf5"),
+        ("seqvec/options_file", "seqvec/weights_file"),  # as bio_embeddings saves them
         ("Options.JSON", "Weights.H5"),
         ("модель [1]/options.json", "модель [1]/weights.hdf5"),
     ],
@@ -75,12 +77,29 @@ def test_content_decides_the_kind_of_file(folder, model, tmp_path):
         assert_same_model(load_model(path), model)
 
 
-def test_a_name_beats_a_folder_unless_it_is_a_path(folder, model, monkeypatch):
-    monkeypatch.chdir(folder.rename(folder.with_name("small")).parent)
-    with pytest.raises(OSError, match="could not download"):
-        load_model("small")
-    assert_same_model(load_model("./small"), model)
-    assert_same_model(load_model(Path("small")), model)
+@pytest.mark.parametrize("name", ["small", "demo"])
+def test_a_name_never_hides_a_model_in_a_folder(folder, model, monkeypatch, name):
+    monkeypatch.chdir(folder.rename(folder.with_name(name)).parent)
+    with pytest.raises(ModelError, match=rf"Write \./{name} for that one, or else rename it"):
+        load_model(name)
+    assert_same_model(load_model(f"./{name}"), model)
+    assert_same_model(load_model(Path(name)), model)
+
+
+def test_a_name_never_hides_a_model_in_a_file(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    native.save(model, tmp_path / "demo")
+    with pytest.raises(ModelError, match=r"Write \./demo"):
+        load_model("demo")
+
+
+def test_a_folder_with_no_other_model_leaves_the_name_alone(tmp_path, monkeypatch):
+    (tmp_path / "demo").mkdir()
+    for name in "notes.txt", "vectors.h5":
+        (tmp_path / "demo" / name).write_text("results")
+    for place in tmp_path, DEMO_FOLDER.parent:
+        monkeypatch.chdir(place)
+        assert load_model("demo").files[0].parent == DEMO_FOLDER
 
 
 def test_home_folder(folder, model, monkeypatch):
@@ -89,7 +108,7 @@ def test_home_folder(folder, model, monkeypatch):
     assert_same_model(load_files("~/model/options.json", "~/model/weights.hdf5"), model)
 
 
-@pytest.mark.parametrize("source", ["orignal", "", "s3://bucket/model"])
+@pytest.mark.parametrize("source", ["orignal", "5.5B", "", "s3://bucket/model"])
 def test_unknown_source_lists_the_names(source):
     with pytest.raises(FileNotFoundError, match=r"small, medium, original, 5\.5b, pubmed"):
         load_model(source)

@@ -4,6 +4,7 @@ import json
 import re
 import shutil
 import sys
+import time
 
 import pytest
 from huggingface_hub import constants, file_download, hf_hub_url
@@ -32,10 +33,11 @@ def hub(server, monkeypatch, tmp_path):
     return server
 
 
-def publish(hub, files, repo="owner/elmo", revision="main"):
+def publish(hub, files, repo="owner/elmo", revision="main", kind="models"):
     info = {"id": repo, "sha": COMMIT, "siblings": [{"rfilename": name} for name in files]}
-    hub.files[f"/api/models/{repo}/revision/{revision}"] = json.dumps(info).encode()
-    hub.files.update({f"/{repo}/resolve/{COMMIT}/{name}": data for name, data in files.items()})
+    hub.files[f"/api/{kind}/{repo}/revision/{revision}"] = json.dumps(info).encode()
+    place = f"/{kind}/{repo}/resolve/{COMMIT}".removeprefix("/models")
+    hub.files.update({f"{place}/{name}": data for name, data in files.items()})
 
 
 def test_only_the_model_is_downloaded_and_only_once(hub, folder, model):
@@ -60,12 +62,32 @@ def test_repository_that_holds_an_archive(hub, folder, model):
     assert_same_model(load_model("hf://owner/elmo/212.zip"), model)
 
 
-@pytest.mark.parametrize("revision", ["v1.0", "refs%2Fpr%2F1"])
+@pytest.mark.parametrize("revision", ["v1.0", "refs%2Fpr%2F1", "refs/pr/1"])
 def test_revision(hub, folder, model, revision):
-    publish(hub, contents(folder), revision=revision)
+    publish(hub, contents(folder), revision=revision.replace("/", "%2F"))
     assert_same_model(load_model(f"hf://owner/elmo@{revision}"), model)
     with pytest.raises(OSError, match="could not download"):
         load_model("hf://owner/elmo")
+
+
+def test_the_type_of_repository(hub, folder, model, many_langs_folder):
+    publish(hub, contents(folder))
+    publish(hub, contents(many_langs_folder), kind="datasets")
+    assert_same_model(load_model("hf://datasets/owner/elmo"), load_model(many_langs_folder))
+    assert_same_model(load_model("hf://models/owner/elmo"), model)
+    hub.requests.clear()
+    assert_same_model(load_model("hf://owner/elmo"), model)
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize("fault", [429, "hang up", "cut"])
+@pytest.mark.parametrize("request_number", [0, 2], ids=["listing", "weights"])
+def test_the_client_tries_again(hub, folder, model, monkeypatch, fault, request_number):
+    monkeypatch.setattr(time, "sleep", lambda seconds: None)
+    publish(hub, contents(folder))
+    hub.faults = [None] * request_number + [fault]
+    assert_same_model(load_model("hf://owner/elmo"), model)
+    assert len(hub.requests) == 4
 
 
 def test_folders_and_files_of_a_repository(hub, folder, model, many_langs_folder):
@@ -95,14 +117,17 @@ def test_half_a_repository_is_not_cached(hub, folder, model):
     assert_same_model(load_model("hf://owner/elmo"), model)
 
 
-def test_following_the_error_by_hand_works_without_the_library(hub, folder, model, monkeypatch):
+def test_following_the_error_by_hand_works(hub, folder, model):
     with pytest.raises(OSError, match="could not download") as failure:
-        load_model("hf://owner/elmo")
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(OSError, match="pip install huggingface_hub"):
         load_model("hf://owner/elmo")
     shutil.copytree(folder, re.search("save it as (.+)", str(failure.value))[1])
     assert_same_model(load_model("hf://owner/elmo"), model)
+
+
+def test_the_missing_library_is_named(hub, monkeypatch):
+    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
+    with pytest.raises(OSError, match="pip install huggingface_hub"):
+        load_model("hf://owner/elmo")
 
 
 def test_listed_file_that_points_outside_is_never_fetched(hub, folder, model):
@@ -111,8 +136,10 @@ def test_listed_file_that_points_outside_is_never_fetched(hub, folder, model):
     assert not any("out.json" in path for path in hub.requests)
 
 
-@pytest.mark.parametrize("address", ["hf://elmo", "hf://../elmo", "hf://a/b/../c", "hf://a/b@"])
+@pytest.mark.parametrize(
+    "address", ["hf://elmo", "hf://../elmo", "hf://a/b/../c", "hf://a/b@", "hf://buckets/a/b"]
+)
 def test_malformed_address(hub, address):
-    with pytest.raises(ValueError, match="not of the form hf://owner/repo"):
+    with pytest.raises(ValueError, match=re.escape(address)):
         load_model(address)
     assert hub.requests == []

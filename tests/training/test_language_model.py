@@ -70,5 +70,5 @@ def test_grouping_and_cutting_tokens_changes_no_vector(model):
 
 def test_a_new_highway_layer_mostly_keeps_its_input(model, tmp_path):
     folder.write_model(tmp_path, model.export())
-    with h5py.File(tmp_path / folder.WEIGHTS) as file:
+    with h5py.File(tmp_path / "weights.hdf5") as file:
         assert (file["CNN_high_0/b_carry"][...] == -2).all()

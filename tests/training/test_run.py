@@ -88,7 +88,7 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, monkeypatch, capsys):
 def test_a_finished_run_restores_a_model_that_a_kill_left_unwritten(tmp_path):
     run(tmp_path, 2)
     expected = weights_of(load_model(tmp_path))
-    (tmp_path / folder.WEIGHTS).unlink()
+    (tmp_path / "weights.hdf5").unlink()
     run(tmp_path, 2)
     assert_close(weights_of(load_model(tmp_path)), expected, "exact")
 
@@ -169,7 +169,7 @@ def with_nan(path):
         (lambda path: path.write_bytes(b""), "truncated"),
         (lambda path: path.write_text("some notes"), "damaged|not a whole"),
         (lambda path: torch.save({"epoch": 3}, path), "not a checkpoint of"),
-        (lambda path: torch.save(torch.load(path) | {"version": 3}, path), "later elmo_fast"),
+        (lambda path: torch.save(torch.load(path) | {"version": 4}, path), "later elmo_fast"),
         (lambda path: torch.save(torch.load(path) | {"trainer": {}}, path), "not a whole"),
         (with_nan, "no longer finite"),
     ],
