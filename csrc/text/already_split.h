@@ -3,35 +3,54 @@
 
 #pragma once
 
-#include <cstring>
+#include <algorithm>
+#include <string_view>
 
 #include "characters.h"
 
 namespace elmo_text {
 
+inline bool is_digit(Py_UCS4 c) { return c - '0' < 10; }
+
 inline bool is_alphanumeric(Py_UCS4 c) {
-  return c < 128 ? (c | 32) - 'a' < 26 || c - '0' < 10 : Py_UNICODE_ISALNUM(c);
+  return c < 128 ? (c | 32) - 'a' < 26 || is_digit(c) : Py_UNICODE_ISALNUM(c);
 }
 
-inline bool is_one_of(Py_UCS4 c, const char* marks) {
-  return c > 0 && c < 128 && std::strchr(marks, static_cast<int>(c));
+inline bool is_one_of(Py_UCS4 c, std::string_view marks) {
+  return std::any_of(marks.begin(), marks.end(), [&](Py_UCS4 mark) { return mark == c; });
 }
 
-// Whether every word is either all marks, as ":)" is, or has only single joining marks between its
-// letters and digits, as "e-mail" and "3.5" have.
 template <typename Character>
-bool has_nothing_to_cut(const Character* text, Py_ssize_t length) {
-  bool has_letter = false, has_mark = false;
-  for (Py_ssize_t i = 0; i < length; ++i) {
-    if (Py_UNICODE_ISSPACE(text[i])) {
-      has_letter = has_mark = false;
-    } else if (is_alphanumeric(text[i])) {
-      has_letter = true;
-    } else {
-      has_mark |= !(has_letter && i + 1 < length && is_alphanumeric(text[i + 1]) &&
-                    is_one_of(text[i], "-./@_"));
+bool starts_with(const Character* word, Py_ssize_t length, std::string_view start) {
+  return static_cast<size_t>(length) >= start.size() &&
+         std::equal(start.begin(), start.end(), word, [](Py_UCS4 a, Py_UCS4 b) { return a == b; });
+}
+
+// Whether the word is a mark or a clitic that stands alone only in split text.
+template <typename Character>
+bool was_cut_off(const Character* word, Py_ssize_t length) {
+  if (length == 1) return is_one_of(word[0], ".,:(\"");
+  if (word[0] != '\'' && word[1] != '\'') return false;
+  for (std::string_view clitic : {"n't", "'s", "'m", "'d", "'re", "'ve", "'ll"}) {
+    if (static_cast<size_t>(length) == clitic.size() && starts_with(word, length, clitic)) {
+      return true;
     }
-    if (has_letter && has_mark) return false;
+  }
+  return false;
+}
+
+// Whether the word has nothing to cut off, as "e-mail", "9:30", ":)" and most addresses have not.
+template <typename Character>
+bool is_whole(const Character* word, Py_ssize_t length) {
+  const auto is_ascii_mark = [](Py_UCS4 c) { return c < 128 && !is_alphanumeric(c); };
+  if (length == 1 || std::all_of(word, word + length, is_ascii_mark)) return true;
+  if (!is_alphanumeric(word[0]) || !is_alphanumeric(word[length - 1])) return false;
+  if (starts_with(word, length, "http://") || starts_with(word, length, "https://")) return true;
+  for (Py_ssize_t i = 1; i + 1 < length; ++i) {
+    const bool joins = is_alphanumeric(word[i]) ||
+                       (is_one_of(word[i], "-./@_") && is_alphanumeric(word[i + 1])) ||
+                       (is_one_of(word[i], ",:") && is_digit(word[i - 1]) && is_digit(word[i + 1]));
+    if (!joins) return false;
   }
   return true;
 }
@@ -40,30 +59,30 @@ bool has_nothing_to_cut(const Character* text, Py_ssize_t length) {
 template <typename Character>
 Py_ssize_t count_if_split(const Character* text, Py_ssize_t length) {
   while (length > 0 && Py_UNICODE_ISSPACE(text[length - 1])) --length;
-  const auto is_gap = [&](Py_ssize_t i) {
-    return i < 0 || i >= length || Py_UNICODE_ISSPACE(text[i]);
-  };
-  if (length > 1 && is_alphanumeric(text[length - 2]) && is_one_of(text[length - 1], ".!?")) {
-    return -1;
-  }
+  Py_ssize_t end = length;
+  while (end > 0 && is_one_of(text[end - 1], ".!?,\")")) --end;
+  if (0 < end && end < length && is_alphanumeric(text[end - 1])) return -1;
+
+  // This loop has no branch that is hard to predict, and settles most sentences.
   Py_ssize_t count = 0;
-  bool after_space = true, has_lone_mark = false;
+  bool after_space = true;
   for (Py_ssize_t i = 0; i < length; ++i) {
-    const Py_UCS4 c = text[i];
-    const bool space = Py_UNICODE_ISSPACE(c);
-    if (c == ',' || c == '.') {
-      if (is_gap(i + 1)) {
-        if (c == ',' && !after_space && is_alphanumeric(text[i - 1])) return -1;
-        has_lone_mark |= after_space;
-      }
-    } else if (c == '\'' && i + 1 < length && is_gap(i + 2)) {
-      has_lone_mark |= after_space ? is_one_of(text[i + 1], "smd")
-                                   : text[i - 1] == 'n' && text[i + 1] == 't' && is_gap(i - 2);
+    const bool space = Py_UNICODE_ISSPACE(text[i]);
+    if (((text[i] == ',') & !after_space) && is_alphanumeric(text[i - 1]) &&
+        Py_UNICODE_ISSPACE(text[i + 1])) {  // a comma after a letter at the very end was seen above
+      return -1;
     }
     count += after_space & !space;
     after_space = space;
   }
-  return has_lone_mark || has_nothing_to_cut(text, length) ? count : -1;
+  if (length > 1 && text[length - 1] == '.' && text[length - 2] == ' ') return count;
+
+  bool has_lone_mark = false, all_are_whole = true;
+  for_each_word(text, length, [&](const Character* word, Py_ssize_t size) {
+    has_lone_mark = has_lone_mark || was_cut_off(word, size);
+    all_are_whole = all_are_whole && is_whole(word, size);
+  });
+  return has_lone_mark || all_are_whole ? count : -1;
 }
 
 }  // namespace elmo_text

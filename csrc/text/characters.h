@@ -25,17 +25,21 @@ auto with_characters(PyObject* text, Visit visit) {
   }
 }
 
+// Calls `visit(characters, length)` for each run of characters between spaces.
+template <typename Character, typename Visit>
+void for_each_word(const Character* at, Py_ssize_t length, Visit visit) {
+  for (auto* end = at + length; at < end;) {
+    auto* start = at;
+    while (at < end && !Py_UNICODE_ISSPACE(*at)) ++at;
+    if (at > start) visit(start, at - start);
+    if (at < end) ++at;
+  }
+}
+
 // Calls `visit(characters, length)` for each of `text.split()`.
 template <typename Visit>
 void for_each_token(PyObject* text, Visit visit) {
-  with_characters(text, [&](auto* at, Py_ssize_t length) {
-    for (auto* end = at + length; at < end;) {
-      auto* start = at;
-      while (at < end && !Py_UNICODE_ISSPACE(*at)) ++at;
-      if (at > start) visit(start, at - start);
-      if (at < end) ++at;
-    }
-  });
+  with_characters(text, [&](auto* at, Py_ssize_t length) { for_each_word(at, length, visit); });
 }
 
 }  // namespace elmo_text

@@ -5,14 +5,15 @@ depends on the first records of one input alone, and most of them have to agree.
 """
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set, Sized
-from itertools import islice
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from elmo_fast.text import file_kinds, scripts
 from elmo_fast.text.file_kinds import TAG, most_match
 from elmo_fast.text.sentences import PADDING, Tokenizer, padding_error
-from elmo_fast.text.sequences import is_sequence
+from elmo_fast.text.sequences import are_peptides, is_sequence
 from elmo_fast.text.tokenizers import NamedTokenizer
 
 SAMPLE = 64  # how many records are looked at
@@ -45,11 +46,21 @@ def _words(record: _Record) -> list[str]:
 
 
 def _is_protein(record: _Record) -> bool:
-    """It may be broken into lines, or into blocks of ten."""
+    """It may have a header, and be broken into lines or into blocks of ten."""
     words = _words(record)
-    if len(words) > 1 and not all(len(word) == len(words[0]) >= 10 for word in words[:-1]):
-        return False
-    return is_sequence(words[0]) or (len(words) > 2 and is_sequence("".join(words)))
+    return 2 * sum(map(len, filter(is_sequence, words))) > sum(map(len, words))
+
+
+def _proteins(records: list[_Record]) -> _Record | None:
+    if all(isinstance(record, str) for record in records) and are_peptides(list(map(str, records))):
+        return records[0]
+    return _most(_is_protein)(records)
+
+
+def _flat_residues(records: list[_Record]) -> list[_Record] | None:
+    """The alphabet, with each letter once, is not refused."""
+    are_letters = all(isinstance(record, str) and len(record) == 1 for record in records)
+    return records if are_letters and len(set(records)) < len(records) else None
 
 
 def _is_unspaced(record: _Record) -> bool:
@@ -97,7 +108,7 @@ _SENTENCE_END = re.compile(r"[a-z]*[.!?]")
 _AS_IT_IS = "or --tokenizer whitespace if it is meant as it is"
 _UNSPLIT_KINDS = (
     _Kind(
-        _most(_is_protein),
+        _proteins,
         "looks like a protein or DNA sequence, and would be read as one word",
         f"Pass --tokenizer protein, with a model of proteins, {_AS_IT_IS}",
         ("protein", "chars"),
@@ -135,44 +146,54 @@ _UNSPLIT_KINDS = (
         f"Pass the words of a sentence together, in a list or on one line, {_AS_IT_IS}",
     ),
 )
-_NO_PROTEIN = _Kind(
-    _most(_matches(r"[A-Za-z\s.*-]*[^A-Za-z\s.*-]|\S*(?: [a-z]{1,9}\b){2}(?<! .)")),
-    "is not a sequence of residues, and the model reads proteins",
-    "Pass the sequences alone, or --tokenizer protein if it is meant as it is",
+_KINDS_FOR_PROTEIN_MODELS = (
+    _Kind(
+        # Any other character, or two short words in a row, shows a header or prose.
+        _most(_matches(r"[A-Za-z\s.*-]*[^A-Za-z\s.*-]|\S*(?: [a-z]{1,9}\b){2}(?<! .)")),
+        "is not a sequence of residues, and the model reads proteins",
+        "Pass the sequences alone, or --tokenizer protein if it is meant as it is",
+    ),
+    _Kind(
+        _flat_residues,
+        "looks like the residues of one protein, and each would be read as a protein",
+        "Pass the protein as one string, or --tokenizer protein if it is meant as it is",
+    ),
 )
 
-_AS_TEXT = "or pass --format text if it is meant as it is"
+_TABLE = "looks like a row of a table"
 _FILE_KINDS = (
     _Kind(file_kinds.conllu, "looks like CoNLL-U", "Pass --format conllu"),
     _Kind(file_kinds.fasta, "looks like the start of FASTA", "Pass --format fasta"),
     _Kind(file_kinds.json, "looks like JSON", "Pass --format json or --format jsonl"),
     _Kind(most_match(r"(?:.*\s)?__label__\S"), "has a fastText label", "Remove the labels"),
+    _Kind(file_kinds.labelled, "starts with a label", "Remove the labels"),
     _Kind(
         most_match(r"\(+ ?\(?[A-Z\d$=-]+(?: \([A-Z\d$=-]+ |$)"),
         "looks like a bracketed tree",
         "Take the words out of the trees",
     ),
     _Kind(file_kinds.conll, "looks like CoNLL, a word and its tags", "Pass --format conll"),
+    _Kind(_flat_words, "looks like CoNLL, with a word on each line", "Pass --format conll"),
     _Kind(
-        file_kinds.tab_separated,
-        "looks like a table's row",
-        "Pass --format tsv and --column, or --format conll if each line is a word",
+        most_match(r"[^\t]+\t"),
+        _TABLE,
+        "Pass --format tsv and --column, or --format conll if each line has one word",
     ),
     *(
-        _Kind(file_kinds.separated_by(mark), "looks like a table's row", "Pass --format csv")
+        _Kind(file_kinds.separated_by(mark), _TABLE, "Pass --format csv and --column")
         for mark in ",;|"
     ),
-    _Kind(most_match(rf"(?:\S+[/_|]{TAG} ){{2}}"), "has a tag on each word", "Remove the tags"),
+    _Kind(most_match(r".* \|\|\| "), "has fields with ||| between them", "Take the text out"),
     _Kind(
-        lambda lines: most_match(r"(?i)<(?:\?xml |!doctype |html\b)")(lines[:1]),
-        "looks like the start of XML or HTML",
-        "Take the text out of the markup",
+        most_match(rf"(?:\S+(?:[/_|]|###){TAG} ){{2}}"), "has a tag on each word", "Remove the tags"
     ),
+    _Kind(file_kinds.markup, "looks like the start of XML or HTML", "Take the text out"),
+    _Kind(file_kinds.subtitles, "looks like the time of a subtitle", "Take the text out"),
 )
 
 # A string that starts with a short word, and has no letter of an unspaced script, is of no kind.
 _is_plainly_prose = re.compile(
-    r"""(?![\[(b]+u?['"])(?:\S{1,7}|[A-Z]?[a-z]{7,10}\S?) [^\u0e00-\u17ff\u3041-\u9fff]+"""
+    r"""(?!>|[\[(b]+u?['"])(?:\S{1,7}|[A-Z]?[a-z]{7,10}\S?) [^\u0e00-\u17ff\u3041-\u9fff]+"""
 ).fullmatch
 
 
@@ -194,37 +215,50 @@ def check_text(
         command: name the fix as a flag, and not as a keyword.
         format_stated: False for the lines of a file that was only assumed to be plain text.
     """
+    sample = sample[:SAMPLE]
     if not format_stated:
-        lines = [line[:_MOST_LINE_CHARACTERS] for line in sample[:SAMPLE] if isinstance(line, str)]
-        lines = list(filter(None, map(str.strip, lines)))
-        for kind in _FILE_KINDS if lines else ():
-            if line := kind.find(lines):
-                raise ValueError(
-                    f"the input was read as plain text, but {_shown(line)} {kind.problem}. "
-                    f"{kind.fix}, {_AS_TEXT}"
-                )
+        _check_format(sample)
     if not command and len(sample) > 1 and not isinstance(sample[0], str):
-        _check_padding(sample[:SAMPLE])
-    if tokenizer_stated:
-        return
-    # spaCy splits unspaced scripts only in their own languages.
-    name = (
-        tokenizer.name if type(tokenizer) is NamedTokenizer and not tokenizer.is_for_prose else ""
-    )
-    if name != "protein" and _is_mostly_prose(sample):
-        return
-    records = list(filter(None, map(_start_of, sample[:SAMPLE])))
-    for kind in (*_UNSPLIT_KINDS, *[_NO_PROTEIN] * (name == "protein")) if records else ():
+        _check_padding(sample)
+    if not tokenizer_stated:
+        name = ""  # the tokenizers for prose are all alike here
+        if isinstance(tokenizer, NamedTokenizer) and not tokenizer.is_for_prose:
+            name = tokenizer.name
+        if name == "protein" or not _is_mostly_prose(sample):
+            _check_splitting(list(filter(None, map(_start_of, sample))), name, command)
+
+
+def _check_format(sample: Sequence[Any]) -> None:
+    stripped = (line[:_MOST_LINE_CHARACTERS].strip() for line in sample if isinstance(line, str))
+    lines = list(filter(None, stripped))
+    for kind in _FILE_KINDS:
+        if lines and (line := kind.find(lines)):
+            raise ValueError(
+                f"the input was read as plain text, but {_shown(line)} {kind.problem}. "
+                f"{kind.fix}, or pass --format text if it is meant as it is"
+            )
+
+
+def _check_splitting(records: list[_Record], tokenizer: str, command: bool) -> None:
+    only_strings = all(isinstance(record, str) for record in records)
+    for kind in _UNSPLIT_KINDS + _KINDS_FOR_PROTEIN_MODELS * (tokenizer == "protein"):
+        if not records or (only_strings and tokenizer in kind.split_by):
+            continue
         record = kind.find(records)
-        if record and not (isinstance(record, str) and name in kind.split_by):
-            fix = kind.fix if command else re.sub(r"--tokenizer (\w+)", r"tokenizer='\1'", kind.fix)
-            raise ValueError(f"{_shown(record)} {kind.problem}. {fix}")
+        if not record or (isinstance(record, str) and tokenizer in kind.split_by):
+            continue
+        fix = kind.fix
+        if kind.split_by and not isinstance(record, str):
+            fix = f"A list of tokens is never split, so give it as a string. {fix}"
+        if not command:
+            fix = re.sub(r"--tokenizer (\w+)", r"tokenizer='\1'", fix)
+        raise ValueError(f"{_shown(record)} {kind.problem}. {fix}")
 
 
 def _is_mostly_prose(sample: Sequence[Any]) -> bool:
     """A shortcut for ordinary input, since the check runs on every call."""
-    wanted = min(len(sample), SAMPLE) // 2 + 1
-    for record in sample[:SAMPLE]:
+    wanted = len(sample) // 2 + 1
+    for record in sample:
         if type(record) is list and len(record) > 1 and type(first := record[0]) is str:
             wanted -= len(first) < 8 and first.isascii() and " " not in first
         elif isinstance(record, str):
@@ -236,24 +270,23 @@ def _is_mostly_prose(sample: Sequence[Any]) -> bool:
 
 def _check_padding(sample: Sequence[Any]) -> None:
     """`tokens_of` refuses two padding tokens. One is enough in sentences that are all as long."""
-    if all(type(row) is list and len(row) == len(sample[0]) > 1 for row in sample):
-        for row in sample:
-            if isinstance(row[-1], str) and row[-1] in PADDING:
-                raise padding_error(sample.index(row), row, row[-1])
+    if not all(_is_list(row) and len(row) == len(sample[0]) > 1 for row in sample):
+        return
+    for number, row in enumerate(sample):
+        if isinstance(row[-1], str) and row[-1] in PADDING:
+            raise padding_error(number, row, row[-1])
+
+
+def _is_list(record: Any) -> bool:
+    return isinstance(record, list | tuple) or (isinstance(record, np.ndarray) and record.ndim == 1)
 
 
 def _start_of(record: Any) -> _Record:
-    """A bounded copy of the record, or nothing if it is no sentence or can be read only once."""
+    """A copy of the record's start, or nothing if it is neither a string nor a list of tokens."""
     if isinstance(record, str):
-        return record[:_MOST_CHARACTERS].strip()
-    if (
-        isinstance(record, Mapping | Set)
-        or not isinstance(record, Sized)
-        or not getattr(record, "ndim", 1)
-    ):
-        return ""
-    tokens = islice(record, _MOST_TOKENS) if isinstance(record, Iterable) else ()
-    return [token[:_MOST_CHARACTERS] for token in tokens if isinstance(token, str) and token]
+        return str(record[:_MOST_CHARACTERS].strip())
+    tokens = record[:_MOST_TOKENS] if _is_list(record) else ()
+    return [str(token[:_MOST_CHARACTERS]) for token in tokens if isinstance(token, str) and token]
 
 
 def _shown(record: _Record) -> str:

@@ -20,6 +20,7 @@ TAG = (
     r"|NOUN|PROPN|VERB|AUX|ADJ|ADV|ADP|DET|PRON|NUM|PART|[CS]CONJ|PUNCT)"
 )
 _TAG = re.compile(TAG)
+_NAME = r'"?[A-Za-z_][\w #-]{0,30}"?'  # of a column
 
 
 def most_match(pattern: str) -> Finder:
@@ -33,9 +34,12 @@ def most_match(pattern: str) -> Finder:
     return find
 
 
+_json_lines = most_match(_JSON.pattern)
+_conllu_rows = most_match(r"\d+(?:[-.]\d+)?(?:\t[^\t]+){9}")
+
+
 def conllu(lines: list[str]) -> str | None:
-    rows = [line for line in lines if not line.startswith("#")]
-    return most_match(r"\d+(?:[-.]\d+)?(?:\t[^\t]+){9}")(rows)
+    return _conllu_rows([line for line in lines if not line.startswith("#")])
 
 
 def conll(lines: list[str]) -> str | None:
@@ -61,24 +65,34 @@ def fasta(lines: list[str]) -> str | None:
 
 def json(lines: list[str]) -> str | None:
     """One value over many lines, or a value on each line."""
-    if lines[0] in ("[", "{", "[{") and _JSON.match(start := " ".join(lines[:4])):
+    if lines[0].endswith((",", "[", "{")) and _JSON.match(start := " ".join(lines[:4])):
         return start
-    if lines[0].endswith((",", "[", "{")) and _JSON.match(lines[0]):
-        return lines[0]
-    return most_match(_JSON.pattern)(lines)
+    return _json_lines(lines)
 
 
-def tab_separated(lines: list[str]) -> str | None:
-    return most_match(r"[^\t]+\t")(lines)
+def labelled(lines: list[str]) -> str | None:
+    """Each line starts with its class. A numbered list would not have several zeros."""
+    is_labelled = all(re.match(r"\d ", line) for line in lines)
+    return lines[0] if is_labelled and sum(line[0] == "0" for line in lines) > 1 else None
+
+
+def subtitles(lines: list[str]) -> str | None:
+    return next((line for line in lines[:3] if re.match(r"[\d:.,]{9,12} --> \d", line)), None)
+
+
+def markup(lines: list[str]) -> str | None:
+    return lines[0] if re.match(r"(?i)<(?:\?xml |!doctype |html\b)", lines[0]) else None
 
 
 def separated_by(delimiter: str) -> Finder:
     """For rows with as many cells each. Unlike in prose, no space follows the delimiter."""
     tight = re.compile(rf"[{delimiter}](?!\s|\d{{3}}\b|[\"']?$|[\"')]\s)|\D[{delimiter}]\d").search
+    header = re.compile(rf"[{delimiter}]?{_NAME}(?:[{delimiter}]{_NAME})+").fullmatch
 
     def find(lines: list[str]) -> str | None:
         found = list(filter(tight, lines))
-        if 4 * len(found) <= 3 * len(lines):
+        # Under a header, most lines may lack the delimiter, if cells run over several lines.
+        if not found or (4 * len(found) <= 3 * len(lines) and not header(lines[0])):
             return None
         try:
             rows = _of_one_width(list(csv.reader(lines, delimiter=delimiter)))

@@ -11,6 +11,7 @@ from elmo_fast.text.offsets import token_offsets
 from elmo_fast.text.quotes import plain_quotes
 from elmo_fast.text.sentences import Tokenizer, tokens_of
 from elmo_fast.text.tokenizers import TOKENIZERS_WITH_LANGUAGE, NamedTokenizer
+from elmo_fast.text.words import TITLES
 
 # Latin, then Armenian, Arabic, Urdu, Devanagari, Myanmar, Ethiopic and Khmer.
 _STOPS = ".!?\u2026\u203c\u2047-\u2049\u0589\u061f\u06d4\u0964\u0965\u104b\u1362\u1367\u17d4"
@@ -84,12 +85,18 @@ def _ends_sentence(match: re.Match[str], tokenizer: Tokenizer) -> bool:
         return True
     start = match.end() - _LONGEST_ABBREVIATION
     before = "\n" * (start <= 0) + match.string[max(0, start) : match.end()]
-    return not (_LIST_NUMBER.search(before) or _is_abbreviation(before.split()[-1], tokenizer))
+    return not (
+        _LIST_NUMBER.search(before) or _is_abbreviation(before.split()[-1], following, tokenizer)
+    )
 
 
-def _is_abbreviation(word: str, tokenizer: Tokenizer) -> bool:
+def _is_abbreviation(word: str, following: str, tokenizer: Tokenizer) -> bool:
     if _ABBREVIATION.fullmatch(word):
         return True
+    name = tokenizer.name if isinstance(tokenizer, NamedTokenizer) else None
+    if name == "words":
+        # "Inc." and "etc." often end a sentence, and then a capital follows. A title never does.
+        stem = tokenizer(word)[-1].removesuffix(".")
+        return stem[-1:].isalpha() and (not following.isupper() or stem in TITLES.split("|"))
     # These know their language's abbreviations, and leave the stop on them.
-    knows = isinstance(tokenizer, NamedTokenizer) and tokenizer.name in TOKENIZERS_WITH_LANGUAGE
-    return knows and tokenizer(word)[-1] != "."
+    return name in TOKENIZERS_WITH_LANGUAGE and tokenizer(word)[-1] != "."

@@ -30,7 +30,7 @@ _PHRASE = re.compile(
 def has_unsplit_phrases(words: list[str]) -> bool:
     """Whether most of the text is in "words" that are really several, in one of these scripts."""
     phrases = [word for word in words if _PHRASE.search(word)]
-    # One of these letters says about as much as three Latin ones.
+    # One of these letters says at least as much as two Latin ones.
     return 2 * sum(map(_weight, phrases)) > sum(map(_weight, words))
 
 
@@ -49,4 +49,4 @@ def is_chinese(text: str) -> bool:
 
 
 def _weight(word: str) -> int:
-    return len(word) + 2 * len(_LETTER.findall(word))
+    return len(word) + len(_LETTER.findall(word))

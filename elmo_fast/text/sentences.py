@@ -53,10 +53,11 @@ def tokens_of(sentence: Any, number: int, tokenizer: Tokenizer | None) -> tuple[
     return listed
 
 
-def padding_error(number: int, tokens: list[str], padding: str) -> ValueError:
+def padding_error(number: int, tokens: Sequence[str], padding: str) -> ValueError:
+    shown = repr(list(map(str, tokens[:20])))[:80]
     return ValueError(
-        f"sentence {number} is padded with {padding!r}: {tokens[:20]!r:.80}. The model would read "
-        "the padding as words, which changes the vectors of the real ones. "
+        f"sentence {number} is padded with {str(padding)!r}: {shown}. The model would read the "
+        "padding as words, which changes the vectors of the real ones. "
         "Pass each sentence at its own length"
     )
 

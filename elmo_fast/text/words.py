@@ -11,9 +11,9 @@ from elmo_fast.text.quotes import plain_quotes
 
 # A sentence never ends at one of these, since a name or a number follows.
 TITLES = "Mr|Mrs|Ms|Dr|Prof|St|Mt|Gen|Gov|Sen|Rep|Rev|Sgt|Lt|Col|Capt|vs|cf"
-_OTHER_ABBREVIATIONS = (
-    "Jr|Sr|Inc|Corp|Ltd|Co|Bros|Ave|Blvd|Dept|Ph\\.D|etc|approx|"
-    "Jan|Feb|Apr|Aug|Sep|Sept|Oct|Nov|Dec"
+_ABBREVIATION = (
+    rf"(?:{TITLES}|Jr|Sr|Inc|Corp|Ltd|Co|Bros|Ave|Blvd|Dept|Ph\.D|etc|approx|ext"
+    r"|Jan|Feb|Apr|Aug|Sep|Sept|Oct|Nov|Dec|(?!I)[A-Z])\."
 )
 # Marks that never belong to a word: Latin, then Arabic, Urdu, Devanagari, Armenian, Ethiopic,
 # Chinese and Japanese.
@@ -32,14 +32,13 @@ _PIECE = re.compile(
           (?:[a-z]{{2,8}}://|www\.|mailto:|[\w.-]{{1,64}}\.[a-z]{{2,4}}/)
           (?:[^<>"\[\]]{{0,2000}}[\w/=])?                          # a web address
         | [\w.+-]{{1,64}}@(?:[\w-]{{1,64}}\.){{1,8}}[a-z]{{2,20}}\b          # an e-mail address
-        | (?:(?:[^\W\d_]\.){{2,8}} | (?!I)[A-Z]\. | (?:{TITLES}|{_OTHER_ABBREVIATIONS})\.)
-          (?!\w|\.\.)                                              # U.S., J. or Mr.
+        | (?:(?:[^\W\d_]\.){{2,8}} | {_ABBREVIATION}) (?!\w|\.\.)    # U.S., J. or Mr.
       )
     | ^(?:</?\w{{1,20}}> | \[[A-Z]{{3,4}}\] | '(?:t|em|\d\ds?))$   # <unk>, [SEP] or '90s
     | &\#?\w{{2,8}};(?:(?<=apos;)[a-z]{{1,2}}$)?                   # &amp;
     | (?i:n't|'(?:s|m|d|re|ve|ll))(?!\w)                           # a clitic
     | [:;]-?(?:\)+|\(+|[DP])$                                      # a smiley
-    | [.!?]{{2,}} | -{{2,}} | '' | ``? | ^\*+ | (?<!\*)\*+(?![\w*]) | (?<=\w)-$
+    | [.!?\u2026]{{2,}} | -{{2,}} | '' | ``? | ^\*+ | (?<!\*)\*+(?![\w*]) | (?<=\w)-$
     | [{_MARKS}] | [{_EMOJI}][{_EMOJI}\u200d\ufe0f]*
     | (?<!\d)[,:] | [,:](?!\d)                                     # but not in 1,000 or 9:30
     | \.(?!\w) | (?<!\w)' | '(?!\w)                                # but not in 3.5 or o'clock
@@ -47,11 +46,19 @@ _PIECE = re.compile(
     )""",
     re.VERBOSE,
 )
-_ALPHANUMERIC = re.compile(r"[^\W_]")
 
-_ATTACHED_MARK = re.compile(r"[^\W_](?:,(?!\S)|[.!?]\s*\Z)")
-_LONE_MARK = re.compile(r"(?<!\S)(?:[.,]|'[smd]|n't)(?!\S)")
-_JOINING_MARK = re.compile(r"(?<=[^\W_])[-./@_](?=[^\W_])")
+_WORD_AND_MARK = re.compile(rf"[^\W_]+[,?!]|(?!{_ABBREVIATION})[^\W_]+\.")
+
+_ATTACHED_MARK = re.compile(r'[^\W_](?:,\s|[.!?,")]+\s*\Z)')
+_CUT_OFF = frozenset([*'.,:("', "n't", "'s", "'m", "'d", "'re", "'ve", "'ll"])
+_WHOLE_WORD = re.compile(
+    r"""
+      [^\W_]+ (?: (?:[-./@_] | (?<=[0-9])[,:](?=[0-9])) [^\W_]+ )*  # e-mail, 9:30
+    | https?://.*[^\W_]
+    | . | [\x00-/:-@\[-`{-\x7f]+                                    # one mark, or ASCII ones: :)
+    """,
+    re.VERBOSE,
+)
 
 
 def split_words(text: str) -> list[str]:
@@ -59,7 +66,11 @@ def split_words(text: str) -> list[str]:
         return text.split()
     tokens = []
     for word in plain_quotes(text).split():
-        if word.isalnum() or not _ALPHANUMERIC.search(word):
+        if word.isalnum():
+            tokens.append(word)
+        elif _WORD_AND_MARK.fullmatch(word):  # the commonest cut, which is made more quickly
+            tokens += word[:-1], word[-1]
+        elif _WHOLE_WORD.fullmatch(word):
             tokens.append(word)
         else:
             tokens += filter(None, _PIECE.split(word))
@@ -69,17 +80,14 @@ def split_words(text: str) -> list[str]:
 def count_if_split_in_python(text: str, /) -> int:
     """The number of tokens if the text is already split, or else -1.
 
-    Text is raw if a comma or its last stop is attached to a word. Otherwise it is split if a stop,
-    a comma or a clitic stands alone, or if no word has a mark that could be cut off.
+    Text is raw if a comma, or the mark that closes the text, is attached to a word. Otherwise it
+    is split if a stop, a clitic or the like stands alone, or if no word has anything to cut off.
     """
     if _ATTACHED_MARK.search(text):
         return -1
-    if _LONE_MARK.search(text) or all(
-        word.isalnum() or not _ALPHANUMERIC.search(word)
-        for word in _JOINING_MARK.sub("", text).split()
-    ):
-        return len(text.split())
-    return -1
+    words = text.split()
+    is_split = not _CUT_OFF.isdisjoint(words) or all(map(_WHOLE_WORD.fullmatch, words))
+    return len(words) if is_split else -1
 
 
 try:

@@ -27,7 +27,8 @@ def test_a_paragraph_equals_its_sentences(tiny_model, tokenizer_name):
     assert_close(parts, encoder.embed(SENTENCES), "exact")
     assert document.vectors.shape == (3, len(document.tokens), encoder.dim)
     assert [PROSE[start:end] for start, end in document.offsets] == document.tokens
-    assert "".join(document.tokens) == "".join(PROSE.split())
+    gaps = "." * (tokenizer_name == "protein")
+    assert "".join(document.tokens) == "".join(PROSE.split()).replace(gaps, "")
 
 
 def test_only_embed_text_defaults_to_spacy(tiny_model):

@@ -1,13 +1,12 @@
 """Where sentences end."""
 
-import re
 from itertools import accumulate
 
 import pytest
 
 from elmo_fast.text.prose import sentence_spans
 from elmo_fast.text.tokenizers import make_tokenizer
-from tests.support.outside_data import outside_path
+from tests.text.samples import ewt
 
 
 def sentences(text, tokenizer=str.split):
@@ -33,17 +32,23 @@ def test_sentence_ends(marked):
     assert sentences(marked.replace("|", "")) == [part.strip() for part in marked.split("|")]
 
 
+def test_the_abbreviations_of_words():
+    marked = "Gov. Lee left Acme Inc. on Jan. 5.| He sold tea, etc.| Then he left."
+    found = sentences(marked.replace("|", ""), make_tokenizer("words"))
+    assert found == [part.strip() for part in marked.split("|")]
+
+
 def test_a_languages_own_abbreviations():
     pytest.importorskip("spacy")
     text = "Am 3. Mai gab es Tee bzw. Kaffee. Dann gingen wir."
     assert len(sentences(text, make_tokenizer("spacy", "de"))) == 2
 
 
-def test_the_ends_that_it_finds_in_web_text_are_real():
-    treebank = outside_path("ewt", "dev.conllu").read_text("utf-8")
-    gold = re.findall(r"^# text = (.*)", treebank, re.MULTILINE)
+@pytest.mark.parametrize("name", ["whitespace", "words"])
+def test_the_ends_that_it_finds_in_web_text_are_real(name):
+    gold, _ = ewt()
     ends = [end - 1 for end in accumulate(len(sentence) + 1 for sentence in gold)]
     marked = {end for end, sentence in zip(ends, gold, strict=True) if sentence[-1] in ".!?"}
-    found = {end for _, end in sentence_spans(" ".join(gold), str.split)}
+    found = {end for _, end in sentence_spans(" ".join(gold), make_tokenizer(name))}
     assert len(found & set(ends)) / len(found) > 0.97
     assert len(found & marked) / len(marked) > 0.95

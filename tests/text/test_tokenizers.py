@@ -8,10 +8,17 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from elmo_fast.text import libraries
+from elmo_fast.text import libraries, tokenizers
 from elmo_fast.text.offsets import token_offsets
 from elmo_fast.text.prose import split_text
-from elmo_fast.text.tokenizers import make_tokenizer, plain_quotes, residues
+from elmo_fast.text.quotes import plain_quotes
+from elmo_fast.text.tokenizers import (
+    choose_tokenizer,
+    counter_of,
+    make_tokenizer,
+    name_of,
+    residues,
+)
 
 PIECES = [
     *" \t\n\r\x00\x1f\x7f\x85\xa0\u200b\u2028\u3000\ufeff.,!?'\"`&<|-(’“”…。，",
@@ -52,7 +59,7 @@ def test_what_each_gives_even_after_pickling(tokenizer_name):
         "words": ("It isn’t “so”,\nno.", 'It|is|n\'t|"|so|"|,|no|.'),
         "protein": ("--AYg\nG.i*", "A|Y|G|G|I"),
         "chars": ("MKT AY\n", "M|K|T|A|Y"),
-        "moses": ("It isn't R&D, no.", "It|isn|'t|R|&|D|,|no|."),
+        "moses": ("It isn’t R&D, no.", "It|isn|'t|R|&|D|,|no|."),
         "spacy": ("It  isn’t “so”,\nno.", 'It|is|n\'t|"|so|"|,|no|.'),
         "jieba": ("我们去银行， 好吗", "我们|去|银行|，|好|吗"),
     }[tokenizer_name]
@@ -76,6 +83,70 @@ def test_a_missing_library_gives_the_line_to_install(monkeypatch, name, library)
     monkeypatch.setitem(sys.modules, library, None)
     with pytest.raises(ImportError, match=f"pip install {library}"):
         make_tokenizer(name)
+
+
+@pytest.mark.parametrize(
+    ("stated", "own", "language", "for_tokens", "pooled"),
+    [
+        (None, None, None, "whitespace", "words"),
+        (None, "words", None, "whitespace", "words"),
+        (None, "whitespace", None, "whitespace", "whitespace"),
+        (None, "moses", "de", "whitespace", "moses unless split"),
+        (None, "spacy", "de", "whitespace", "spacy unless split"),
+        (None, "spacy", "ja", "spacy unless split", "spacy unless split"),
+        (None, "jieba", None, "jieba unless split", "jieba unless split"),
+        (None, "protein", None, "protein", "protein"),
+        (None, "chars", None, "chars", "chars"),
+        ("whitespace", "protein", None, "whitespace", "whitespace"),
+        ("words", "jieba", None, "words", "words"),
+        (str.splitlines, "protein", None, "str.splitlines", "str.splitlines"),
+    ],
+)
+def test_the_users_choice_wins_and_then_the_models(stated, own, language, for_tokens, pooled):
+    for is_pooled, name in (False, for_tokens), (True, pooled):
+        tokenizer = choose_tokenizer(stated, None, own, language, is_pooled)
+        assert name_of(tokenizer) == name
+        assert pickle.loads(pickle.dumps(tokenizer)) == tokenizer
+
+
+def test_a_models_own_tokenizer_splits_raw_text_and_needs_no_library_for_split_text(monkeypatch):
+    pytest.importorskip("jieba"), pytest.importorskip("spacy")
+    chinese = choose_tokenizer(None, None, "jieba")
+    german = choose_tokenizer(None, None, "spacy", "de", pooled=True)
+    assert chinese("我们去银行， 好吗") == ["我们", "去", "银行", "，", "好", "吗"]
+    assert chinese("我们去银行 你在家") == ["我们", "去", "银行", "你", "在家"]
+    assert german("Tee bzw. Saft, bitte") == ["Tee", "bzw.", "Saft", ",", "bitte"]
+    assert choose_tokenizer(None, "en", "spacy", "de", pooled=True)("bzw. Saft")[1] == "."
+    monkeypatch.setattr(tokenizers, "_load", None)
+    assert chinese("我们 去银行 。") == ["我们", "去银行", "。"]
+    assert german("Ein (sehr) guter Tee .") == ["Ein", "(sehr)", "guter", "Tee", "."]
+
+
+def test_a_counter_counts_only_what_the_tokenizer_would_split_at_spaces(tokenizer_name):
+    split, raw = "It is n't a well-known one .", "It isn't."
+    own = choose_tokenizer(None, None, tokenizer_name, pooled=True)
+    for tokenizer in own, make_tokenizer(tokenizer_name):
+        for text in split, raw:
+            if counter_of(tokenizer)(text) != -1:
+                assert tokenizer(text) == text.split()
+                assert counter_of(tokenizer)(text) == len(text.split())
+    if tokenizer_name in ("whitespace", "words", "moses", "spacy"):
+        assert counter_of(own)(split) == 7
+
+
+@pytest.mark.parametrize("mark", ["=", ".", "(", "'s", "a:", "中"])
+def test_no_library_is_given_a_long_run_without_a_space(monkeypatch, mark):
+    """Their time is quadratic in a run's length. `python -m benchmarks text` measures ours."""
+    monkeypatch.setattr(libraries, "_jieba", lambda: str.split)
+    pieces = libraries.load_library_tokenizer("jieba", "")(f"a {mark * 6000} b")
+    assert max(map(len, pieces)) <= 256
+    assert "".join(pieces) == f"a{mark * 6000}b"
+
+
+def test_a_long_run_of_chinese_is_cut_only_at_its_marks():
+    pytest.importorskip("jieba")
+    jieba = make_tokenizer("jieba")
+    assert jieba("我们去银行，" * 200) == jieba("我们去银行，") * 200
 
 
 def test_spacy_forgets_the_words_that_it_has_seen(monkeypatch):
