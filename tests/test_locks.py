@@ -37,16 +37,15 @@ def die_holding(path):
 
 
 @pytest.mark.parametrize("code", [None, errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP])
-def test_a_live_holder_is_refused_and_a_dead_one_is_not_waited_for(
-    tmp_path, monkeypatch, caplog, code
-):
+def test_a_live_holder_is_refused_and_a_dead_one_is_not_waited_for(tmp_path, monkeypatch, code):
     if code:
-        remove_flock(monkeypatch, code, lease_seconds=3)
+        remove_flock(monkeypatch, code)
     path = tmp_path / "lock"
     die_holding(path)
     assert (tmp_path / ".lock.lease").exists() == bool(code)
+    began = time.time()
     with locks.exclusive(path) as check:
-        assert not caplog.records
+        assert time.time() - began < locks.LEASE_SECONDS / 2
         with pytest.raises(BlockingIOError), locks.exclusive(path):
             pass
         check()
@@ -54,7 +53,7 @@ def test_a_live_holder_is_refused_and_a_dead_one_is_not_waited_for(
 
 
 def test_a_live_holder_on_another_host_is_refused_or_waited_for(tmp_path, monkeypatch):
-    remove_flock(monkeypatch, lease_seconds=3)
+    remove_flock(monkeypatch)
     path, events = tmp_path / "lock", []
 
     def wait():
@@ -70,6 +69,18 @@ def test_a_live_holder_on_another_host_is_refused_or_waited_for(tmp_path, monkey
         events.append("first")
     waiter.join()
     assert events == ["first", "second"]
+
+
+def test_a_dead_holder_on_another_host_is_taken_over_once_its_lease_has_run_out(
+    tmp_path, monkeypatch
+):
+    remove_flock(monkeypatch, lease_seconds=0.5)
+    path, lease = tmp_path / "lock", tmp_path / ".lock.lease"
+    die_holding(path)
+    move_to_another_host(lease)
+    touched = lease.stat().st_mtime
+    with locks.exclusive(path, wait=True):
+        assert time.time() >= touched + 0.5
 
 
 def test_other_failures_are_not_taken_for_a_disk_without_locks(tmp_path, monkeypatch):
@@ -96,7 +107,7 @@ def after_first_batch(small_batches, monkeypatch):
 def test_a_job_without_flock_resumes_from_another_host(
     embed, after_first_batch, monkeypatch, caplog
 ):
-    remove_flock(monkeypatch, lease_seconds=0.5)
+    remove_flock(monkeypatch, lease_seconds=3)
     write_lines("in.txt", LINES)
     embed("in.txt whole.h5")
     after_first_batch(lambda: os.kill(os.getpid(), signal.SIGINT))
@@ -110,7 +121,7 @@ def test_a_job_without_flock_resumes_from_another_host(
 
 
 def test_a_second_job_or_training_run_is_refused_without_flock(embed, tmp_path, monkeypatch):
-    remove_flock(monkeypatch, lease_seconds=3)
+    remove_flock(monkeypatch)
     write_lines("in.txt", LINES[:2])
     with PartialOutput(Path("out.h5")).claimed():
         move_to_another_host(LEASE)

@@ -1,5 +1,9 @@
 """The benchmarks give true ratios, and give no time for a wrong result."""
 
+import json
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
@@ -88,3 +92,12 @@ def test_each_benchmark_runs_in_miniature(words, rows, capsys):
     assert main([*words.split(), "--rounds=1", "--threads=1"]) == 0
     lines = capsys.readouterr().out.splitlines()
     assert len([line for line in lines if " tokens/s" in line or " ms |" in line]) == rows
+
+
+@pytest.mark.slow
+def test_the_pytest_benchmark_suite_runs(text_file, tmp_path, monkeypatch):
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # It would turn the timing off.
+    words = f"benchmarks -k int8 --size=toy --text={text_file} --benchmark-json={tmp_path}/out.json"
+    subprocess.run([sys.executable, "-m", "pytest", *words.split()], cwd=ROOT, check=True)
+    timed = json.loads((tmp_path / "out.json").read_text())["benchmarks"]
+    assert [each["group"] for each in timed] == ["bulk", "sentence"]

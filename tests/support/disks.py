@@ -8,14 +8,19 @@ import socket
 from elmo_fast import locks
 
 
-def remove_flock(monkeypatch, code=errno.ENOSYS, lease_seconds=locks.LEASE_SECONDS):
-    """As on Lustre mounted without it (ENOSYS), or on NFS with no lock daemon (ENOLCK)."""
+def remove_flock(monkeypatch, code=errno.ENOSYS, lease_seconds=120):
+    """As on Lustre mounted without it (ENOSYS), or on NFS with no lock daemon (ENOLCK).
+
+    A lease is then touched often and lasts long. So a live holder is soon seen to be alive, and no
+    stall of a busy machine makes it seem dead.
+    """
 
     def flock(*_):
         raise OSError(code, os.strerror(code))
 
     monkeypatch.setattr(fcntl, "flock", flock)
     monkeypatch.setattr(locks, "LEASE_SECONDS", lease_seconds)
+    monkeypatch.setattr(locks, "_TOUCHES_PER_LEASE", lease_seconds / 0.1)
 
 
 def move_to_another_host(lease):
