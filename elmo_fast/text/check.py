@@ -122,7 +122,7 @@ _UNSPLIT_KINDS = (
     _Kind(
         _most(_is_unspaced),
         "has no spaces between its words",
-        f"Pass --tokenizer spacy with its language, {_AS_IT_IS}",
+        f"Split it first, or pass --tokenizer spacy with its language (ja or th), {_AS_IT_IS}",
         ("jieba", "spacy", "chars"),
     ),
     _Kind(

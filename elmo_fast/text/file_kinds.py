@@ -72,8 +72,9 @@ def json(lines: list[str]) -> str | None:
 
 def labelled(lines: list[str]) -> str | None:
     """Each line starts with its class. A numbered list would not have several zeros."""
-    is_labelled = all(re.match(r"\d ", line) for line in lines)
-    return lines[0] if is_labelled and sum(line[0] == "0" for line in lines) > 1 else None
+    if not all(re.match(r"\d (?!- )", line) for line in lines):
+        return None
+    return lines[0] if 1 < sum(line[0] == "0" for line in lines) < len(lines) else None
 
 
 def subtitles(lines: list[str]) -> str | None:

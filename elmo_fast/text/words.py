@@ -18,7 +18,7 @@ _ABBREVIATION = (
 # Marks that never belong to a word: Latin, then Arabic, Urdu, Devanagari, Armenian, Ethiopic,
 # Chinese and Japanese.
 _MARKS = (
-    r'"()\[\]{}<>;!?\u00a1\u00ab\u00bb\u00bf\u2014\u2022\u2026\u2039\u203a'
+    r"()\[\]{}<>;!?\u00a1\u00ab\u00bb\u00bf\u2014\u2022\u2026\u2039\u203a"
     r"\u060c\u061b\u061f\u06d4\u0964\u0965\u0589\u1362\u1363"
     r"\u3001\u3002\u3008-\u3011\uff01\uff08\uff09\uff0c\uff1a\uff1b\uff1f"
 )
@@ -40,6 +40,7 @@ _PIECE = re.compile(
     | [:;]-?(?:\)+|\(+|[DP])$                                      # a smiley
     | [.!?\u2026]{{2,}} | -{{2,}} | '' | ``? | ^\*+ | (?<!\*)\*+(?![\w*]) | (?<=\w)-$
     | [{_MARKS}] | [{_EMOJI}][{_EMOJI}\u200d\ufe0f]*
+    | (?<![\u05d0-\u05ea])" | "(?![\u05d0-\u05ea])                 # but not in a Hebrew acronym
     | (?<!\d)[,:] | [,:](?!\d)                                     # but not in 1,000 or 9:30
     | \.(?!\w) | (?<!\w)' | '(?!\w)                                # but not in 3.5 or o'clock
     | [$\u00a3\u00a5\u20ac](?=[\d.]) | (?<=\d)[%$\u20ac](?!\w)
