@@ -1,30 +1,32 @@
 """`Encoder`: text in, ELMo vectors out."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence, Sized
-from dataclasses import asdict, replace
-from functools import cached_property
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
 from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import torch
-from tqdm.auto import tqdm
 
-from elmo_fast.backends.choice import check_settings, create_backend
+from elmo_fast import migrations
 from elmo_fast.checkpoints import load_files, load_model
-from elmo_fast.engine import DEFAULT_CACHE_BYTES, Block, Engine, Layers, LayerSelection
-from elmo_fast.errors import ModelError
+from elmo_fast.engine import Block, Layers, LayerSelection, Record, Request
+from elmo_fast.loaded_model import (
+    LoadedModel,
+    as_list,
+    disposable,
+    progress_bar,
+    unpickled,
+    with_progress,
+)
 from elmo_fast.model import Model
-from elmo_fast.model.config import Config
-from elmo_fast.model.weights import DisposableWeights
-from elmo_fast.text.columns import as_sentences
+from elmo_fast.occurrences import Occurrences
+from elmo_fast.settings import Settings
 from elmo_fast.text.document import Document
-from elmo_fast.text.prose import SplitText, split_text
-from elmo_fast.text.sentences import Sentence, Tokenizer
-from elmo_fast.text.tokenizers import choose_tokenizer, make_tokenizer
-from elmo_fast.text.unsplit import UnsplitCheck
-from elmo_fast.text.warm_up import warm_up_sentences
+from elmo_fast.text.prose import split_text
+from elmo_fast.text.sentences import Sentence, Tokenizer, is_one_sentence, tokens_of
+from elmo_fast.text.targets import Targets
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -33,81 +35,27 @@ if TYPE_CHECKING:
 
 _POOLINGS = ("mean", "max")
 _DTYPES = ("float32", "float16")
-_PICKLE_VERSION = 2  # added `language`, `sentence_markers` and the tokenizers' names
 # Large enough for numpy to ask for huge pages, which are several times quicker to fill.
 _SHARED_BYTES = 32 << 20
 
 
-class _NotGiven(int):
-    """The released default of `cache_bytes`, told apart from the same number given on purpose."""
-
-
-_NOT_GIVEN = _NotGiven(DEFAULT_CACHE_BYTES)
-
-
-class Encoder:
+class Encoder(LoadedModel):
     """Embeds sentences. A sentence's vectors depend on no other sentence and on no earlier call.
 
-    A sentence is a list of tokens, or a string to split on whitespace or with `tokenizer`. A lone
-    string in place of the list of sentences is one sentence, and its result has no batch axis.
+    A sentence is a list of tokens, a string, or a spaCy `Doc` or `Span`. One of the last three in
+    place of the list of sentences is one sentence, and its result has no batch axis.
 
     Args:
         model: a known name, a folder, an archive, a URL, or `hf://owner/repo`.
-        device: "auto", or a torch device.
-        backend: "auto", "gpu", "cpu" or "torch". Only "auto" ever falls back.
-        compute_type: "auto", "float32", "int16", "bfloat16", "float16" or "int8".
-        warm_up: True, or sentences. Every sentence then starts from the state that those leave
-            behind, not from zero. Use it to feed a model that was trained on AllenNLP's vectors.
-        tokenizer: "whitespace", "chars", "moses", "spacy", "jieba", or a function from a string
-            to its tokens. The default is "whitespace", and "spacy" in `embed_text`.
-        language: of the text, for "moses" and "spacy".
-        sentence_markers: whether `<S>` and `</S>` are read around each sentence. The default is
-            what the model's format did.
-        cache_bytes: the most that is kept about tokens between calls. By default that is 64 MiB,
-            or on a GPU a sixteenth of its free memory, up to 2 GiB.
+        settings: the fields of `elmo_fast.settings.Settings`, such as `device`, `compute_type`
+            and `tokenizer`.
     """
 
-    def __init__(
-        self,
-        model: str | os.PathLike[str] | Model = "original",
-        *,
-        device: str | torch.device = "auto",
-        backend: str = "auto",
-        compute_type: str = "auto",
-        warm_up: bool | Iterable[Sentence] | None = None,
-        tokenizer: str | Tokenizer | None = None,
-        language: str = "en",
-        sentence_markers: bool | None = None,
-        cache_bytes: int | None = _NOT_GIVEN,
-    ) -> None:
-        check_settings(backend, device, compute_type)
-        split = choose_tokenizer(tokenizer, language)
-        self._tokenizer = None if split is str.split else split  # the engine's own way is quicker
-        self._unsplit = UnsplitCheck(split)
-        if sentence_markers not in (None, True, False):
-            raise TypeError(f"sentence_markers is {sentence_markers!r}; expected True or False")
-        if cache_bytes is not None and (not isinstance(cache_bytes, int) or cache_bytes < 0):
-            raise ValueError(f"cache_bytes is {cache_bytes!r}; expected a whole number, 0 or more")
-        cache_bytes = None if cache_bytes is _NOT_GIVEN else cache_bytes
-        warm_up = warm_up_sentences(warm_up, split)
-        # As asked for, not as resolved, so that a pickle adapts to the machine that opens it.
-        self._settings: dict[str, Any] = {
-            "device": str(device),
-            "backend": backend,
-            "compute_type": compute_type,
-            "warm_up": warm_up,
-            "tokenizer": tokenizer,
-            "language": language,
-            "cache_bytes": cache_bytes,
-        }
-        if not isinstance(model, Model):
-            model = _disposable(load_model(model))
-        if sentence_markers is None:
-            sentence_markers = model.sentence_markers
-        self._settings["sentence_markers"] = sentence_markers  # a pickle has no format to ask
-        created = create_backend(model.config, model.weights, backend, device, compute_type)
-        self._engine = Engine(created, model.vocabulary, cache_bytes)
-        self._engine.start_after(warm_up, markers=sentence_markers)
+    def __init__(self, model: str | os.PathLike[str] | Model = "original", **settings: Any) -> None:
+        asked = Settings(**settings)
+        asked.check()
+        loaded = model if isinstance(model, Model) else disposable(load_model(model))
+        super().__init__(loaded, asked)
 
     @classmethod
     def from_files(
@@ -117,7 +65,17 @@ class Encoder:
         **settings: Any,
     ) -> "Encoder":
         """From a pair of bilm-tf files. The settings are the constructor's."""
-        return cls(_disposable(load_files(options_file, weight_file)), **settings)
+        return cls(disposable(load_files(options_file, weight_file)), **settings)
+
+    def with_tokenizer(
+        self, tokenizer: str | Tokenizer | None, language: str | None = None
+    ) -> "Encoder":
+        """An encoder that shares this one's loaded model, and splits its text another way."""
+        other = object.__new__(type(self))
+        settings = replace(self._settings, tokenizer=tokenizer, language=language)
+        settings.check()
+        vars(other).update(vars(self), _settings=settings)
+        return other
 
     @property
     def dim(self) -> int:
@@ -127,18 +85,6 @@ class Encoder:
     def num_layers(self) -> int:
         """Counts the token layer, which is layer 0."""
         return self._engine.config.num_layers
-
-    @property
-    def device(self) -> torch.device:
-        return self._engine.backend.device
-
-    @property
-    def backend(self) -> str:
-        return self._engine.backend.name
-
-    @property
-    def compute_type(self) -> str:
-        return self._engine.backend.compute_type
 
     @overload
     def embed(  # type: ignore[overload-overlap]
@@ -176,15 +122,17 @@ class Encoder:
     ) -> Any:
         """A list with one array for each sentence, shaped (layers, tokens, dim).
 
-        `layers` is "all", "top", "average", "sum", "concat", an index or a list of indices.
-        `layer_weights` adds those layers up instead, each times its weight. A single layer or a
-        reduction has no layer axis. `convert_to_tensor` leaves tensors on the device.
+        `layers` is "all", "top", "average", "sum", "concat", "learned", an index or a list of
+        indices. `layer_weights` adds those layers up instead, each times its weight. A single
+        layer or a reduction has no layer axis. `convert_to_tensor` leaves tensors on the device.
         `dtype` is "float32", or "float16" for results of half the size.
         """
-        selection = LayerSelection.parse(layers, self.num_layers, layer_weights)
-        arrays = self._arrays(sentences, selection, dtype, convert_to_tensor, show_progress_bar)
-        results = list(arrays)
-        return results[0] if isinstance(sentences, str) else results
+        steps = {"tokenizer": self._tokenizer(), "shared_bytes": _SHARED_BYTES, "read_first": True}
+        request = self._request(layers, layer_weights, dtype, convert_to_tensor, **steps)
+        checked = self._checked(sentences, request.tokenizer)
+        bar = progress_bar(sentences, show_progress_bar)
+        results = list(self._arrays(checked, request, convert_to_tensor, bar))
+        return results[0] if is_one_sentence(sentences) else results
 
     @overload
     def embed_iter(
@@ -210,10 +158,12 @@ class Encoder:
         show_progress_bar: bool = False,
     ) -> Iterator[Any]:
         """`embed`, lazily: it reads ahead by a bounded amount of text."""
-        selection = LayerSelection.parse(layers, self.num_layers, layer_weights)
-        return self._arrays(
-            sentences, selection, dtype, convert_to_tensor, show_progress_bar, lazily=True
-        )
+        # No allocation is shared, so that keeping a few of a long stream holds no more than those.
+        steps = {"tokenizer": self._tokenizer(), "shared_bytes": 0}
+        request = self._request(layers, layer_weights, dtype, convert_to_tensor, **steps)
+        checked = self._checked(sentences, request.tokenizer)
+        bar = progress_bar(sentences, show_progress_bar)
+        return self._arrays(checked, request, convert_to_tensor, bar)
 
     @overload
     def embed_text(  # type: ignore[overload-overlap]
@@ -251,25 +201,26 @@ class Encoder:
         Each text is split into sentences and tokens, and each sentence is read alone. The
         sentences of all the texts are batched together. The other arguments are `embed`'s.
         """
-        selection = LayerSelection.parse(layers, self.num_layers, layer_weights)
-        dtype, on_device = _dtype_name(dtype), convert_to_tensor and self.device.type != "cpu"
-        split = self._split_texts([texts] if isinstance(texts, str) else texts)
+        request = self._request(layers, layer_weights, dtype, convert_to_tensor, shared_bytes=0)
+        given = list(as_list(texts, "texts"))
+        for number, text in enumerate(given):
+            if not isinstance(text, str):
+                raise TypeError(
+                    f"text {number} is {type(text).__name__} ({text!r:.40}); expected a string. "
+                    "Lists of tokens go to `embed`"
+                )
+        tokenizer = self._settings.text_tokenizer(self._model)
+        self._checked(given, tokenizer)
+        splits = [split_text(text, tokenizer) for text in given]
         # A text with no token runs as one empty sentence, which gives its vectors their shape.
-        sentences = [sentence for _, parts in split for sentence in parts.sentences or [[]]]
-        blocks = self._engine.embed(sentences, selection, dtype=dtype, on_device=on_device)
-        blocks = _with_bar(blocks, sentences) if show_progress_bar else blocks
-        views = chain.from_iterable(map(Block.views, blocks))
-
-        def document(text: str, parts: SplitText) -> Document[Any]:
-            own = list(islice(views, len(parts.sentences) or 1))
-            vectors: Any = torch.cat(own, -2) if on_device else np.concatenate(own, -2)
-            if convert_to_tensor and not on_device:
-                vectors = torch.from_numpy(vectors)
-            tokens, bounds = parts.tokens(text), parts.sentence_bounds()
-            return Document(text, tokens, parts.offsets, bounds, vectors)
-
-        documents = [document(text, parts) for text, parts in split]
-        next(views, None)  # ends the bar
+        records = [Record(None, split.sentences or [[]]) for split in splits]
+        arrays = self._arrays(
+            records, request, convert_to_tensor, progress_bar(given, show_progress_bar)
+        )
+        documents = [
+            Document(text, split.tokens(text), split.offsets, split.sentence_bounds(), vectors)
+            for text, split, vectors in zip(given, splits, arrays, strict=True)
+        ]
         return documents[0] if isinstance(texts, str) else documents
 
     @overload
@@ -335,127 +286,106 @@ class Encoder:
         As in sentence-transformers, `convert_to_numpy=False` gives a list of tensors, unless
         `convert_to_tensor` asks for one. Its `batch_size` is accepted, and changes nothing.
         """
-        selection = LayerSelection.parse(layers, self.num_layers, layer_weights)
         if pooling not in _POOLINGS:
             raise ValueError(f"pooling is {pooling!r}; expected 'mean' or 'max'")
         as_tensor = convert_to_tensor or not convert_to_numpy
-        dtype, on_device = _dtype_name(dtype), as_tensor and self.device.type != "cpu"
-        options = {"normalize": normalize_embeddings, "dtype": dtype, "on_device": on_device}
-        blocks = blocks_of(
-            self, sentences, selection, show_progress_bar, pooling=pooling, **options
-        )
-        parts = [block.values for block in blocks]
-
-        if len(parts) == 1:
-            pooled = parts[0]
-        else:
-            end = sum(map(len, parts))
-            shape = end, *selection.shape(self.dim)
-            if on_device:
-                pooled = torch.empty(shape, dtype=getattr(torch, dtype), device=self.device)
-            else:
-                pooled = np.empty(shape, dtype)
-            while parts:  # each is let go once it is copied
-                part = parts.pop()
-                pooled[end - len(part) : end] = part
-                end -= len(part)
-        if as_tensor and not on_device:
+        tokenizer = self._tokenizer(pooled=True)
+        steps = {"tokenizer": tokenizer, "pooling": pooling, "normalize": normalize_embeddings}
+        request = self._request(layers, layer_weights, dtype, as_tensor, **steps)
+        blocks = self._engine.embed(self._checked(sentences, tokenizer), request)
+        bar = progress_bar(sentences, show_progress_bar)
+        pooled = self._joined([block.values for block in with_progress(blocks, bar)], request)
+        if as_tensor and not request.on_device:
             pooled = torch.from_numpy(pooled)
-        if isinstance(sentences, str):
+        if is_one_sentence(sentences):
             return pooled[0]
         return pooled if convert_to_tensor or convert_to_numpy else list(pooled)
 
-    @cached_property
-    def _prose(self) -> tuple[Tokenizer, UnsplitCheck]:
-        """`embed_text`'s tokenizer and its check. spaCy is loaded only if that is called."""
-        if self._settings["tokenizer"] is not None:
-            return self._tokenizer or str.split, self._unsplit
-        tokenizer = make_tokenizer("spacy", self._settings["language"])
-        return tokenizer, UnsplitCheck(tokenizer)
-
-    def _split_texts(self, texts: Iterable[str]) -> list[tuple[str, SplitText]]:
-        texts = list(as_sentences(texts, "texts"))
-        for number, text in enumerate(texts):
-            if not isinstance(text, str):
-                raise TypeError(
-                    f"text {number} is {type(text).__name__} ({text!r:.40}); expected a string. "
-                    "Lists of tokens go to `embed`"
-                )
-        tokenizer, unsplit = self._prose
-        return [(text, split_text(text, tokenizer)) for text in unsplit.checked(texts)]
-
-    def _arrays(
+    def occurrences(
         self,
         sentences: str | Iterable[Sentence],
-        selection: LayerSelection,
-        dtype: Any,
-        as_tensors: bool,
-        progress: bool,
-        lazily: bool = False,
-    ) -> Iterator[Any]:
-        on_device = as_tensors and self.device.type != "cpu"
-        options: dict[str, Any] = {"dtype": _dtype_name(dtype), "check_first": not lazily}
-        if on_device:
-            options["on_device"] = True
-        else:  # keeping a few of a long stream must hold no more than those
-            options["shared_bytes"] = 0 if lazily else _SHARED_BYTES
+        words: str | Iterable[str],
+        layers: Layers = "top",
+        ignore_case: bool = False,
+        *,
+        layer_weights: Sequence[float] | np.ndarray | torch.Tensor | None = None,
+        dtype: Any = "float32",
+        show_progress_bar: bool = False,
+    ) -> Occurrences:
+        """Every use of these words, each with the vector that `embed` gives for that token.
 
-        def split(block: Block) -> Iterable[Any]:
-            if on_device:
-                return block.values.split(block.text.lengths.tolist(), dim=-2)
-            return map(torch.from_numpy, block.copies) if as_tensors else block.copies
+        Raw prose is split as for `encode`, so "bank." is a use of "bank". A sentence with none of
+        the words never reaches the model.
+        """
+        request = self._request(layers, layer_weights, dtype, as_tensors=False)
+        targets, tokenizer = Targets(words, ignore_case), self._tokenizer(pooled=True)
 
-        def generate() -> Iterator[Any]:
-            blocks = blocks_of(self, sentences, selection, progress, **options)
-            yield from chain.from_iterable(map(split, blocks))
+        def records() -> Iterator[Record]:
+            checked = self._checked(sentences, tokenizer)
+            bar = progress_bar(sentences, show_progress_bar)
+            for number, sentence in enumerate(bar(checked) if bar else checked):
+                tokens = tokens_of(sentence, number, tokenizer)[0]
+                if found := targets.find(tokens):
+                    uses = [(word, number, position, tokens) for position, word in found.items()]
+                    yield Record(uses, [tokens], keep=list(found))
 
-        return generate()
-
-    def __getstate__(self) -> dict[str, Any]:
-        weights = self._engine.backend.weights()
-        return {
-            "version": _PICKLE_VERSION,
-            "config": asdict(self._engine.config),
-            "weights": {name: tensor.numpy() for name, tensor in weights.items()},
-            "vocabulary": self._engine.vocabulary,
-            "settings": self._settings,
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] > _PICKLE_VERSION:
-            raise ModelError("this Encoder was pickled by a later elmo_fast; upgrade to open it")
-        weights = {  # Ray and joblib hand over read-only arrays, of which torch would warn
-            name: torch.from_numpy(np.require(array, requirements="W"))
-            for name, array in state["weights"].items()
-        }
-        model = Model(Config(**state["config"]), weights, state["vocabulary"])
-        Encoder.__init__(self, model, **state["settings"])
-
-    def __repr__(self) -> str:
-        return (
-            f"Encoder(dim={self.dim}, num_layers={self.num_layers}, backend={self.backend!r}, "
-            f"device={str(self.device)!r}, compute_type={self.compute_type!r})"
+        uses, parts = [], []
+        for block in self._engine.embed(records(), request):
+            uses += [use for record in block.records for use in record.payload]
+            parts.append(np.ascontiguousarray(np.moveaxis(block.values, -2, 0)))
+        word, sentence, position, tokens = zip(*uses, strict=True) if uses else [()] * 4
+        return Occurrences(
+            np.array(word, object),
+            np.array(sentence, np.int64),
+            np.array(position, np.int64),
+            list(tokens),
+            self._joined(parts, request),
         )
 
+    def _request(
+        self, layers: Layers, weights: Any, dtype: Any, as_tensors: bool, **steps: Any
+    ) -> Request:
+        selection = LayerSelection.parse(layers, self.num_layers, weights, self._model.mixes)
+        on_device = bool(as_tensors) and self.device.type != "cpu"
+        if on_device:  # there a result is a view of its block
+            steps.pop("shared_bytes", None)
+        return Request(selection, dtype=_dtype_name(dtype), on_device=on_device, **steps)
 
-def engine_of(encoder: Encoder) -> Engine:
-    """For the project's own front ends and benchmarks. The engine is not a public interface."""
-    return encoder._engine  # noqa: SLF001
+    def _arrays(
+        self, records: Iterable[Any], request: Request, as_tensors: bool, bar: Any
+    ) -> Iterator[Any]:
+        """An array or a tensor for each record."""
 
+        def split(block: Block) -> Iterable[Any]:
+            if request.on_device:
+                return block.values.split(block.lengths.tolist(), dim=-2)
+            return map(torch.from_numpy, block.copies) if as_tensors else block.copies
 
-def blocks_of(
-    encoder: Encoder,
-    sentences: str | Iterable[Sentence],
-    selection: LayerSelection,
-    progress: bool = False,
-    **options: Any,
-) -> Iterator[Block]:
-    """`Engine.embed` for a caller's input: a lone string, a column, or sentences to be checked."""
-    sentences = [sentences] if isinstance(sentences, str) else as_sentences(sentences)
-    unsplit, tokenizer = encoder._unsplit, encoder._tokenizer  # noqa: SLF001
-    checked = unsplit.checked(sentences)
-    blocks = engine_of(encoder).embed(checked, selection, tokenizer=tokenizer, **options)
-    return _with_bar(blocks, sentences) if progress else blocks
+        blocks = with_progress(self._engine.embed(records, request), bar)
+        yield from chain.from_iterable(map(split, blocks))
+
+    def _joined(self, parts: list[Any], request: Request) -> Any:
+        """One array of all the parts' rows. Each part is let go once it is copied."""
+        if len(parts) == 1:
+            return parts[0]
+        end = sum(map(len, parts))
+        shape = end, *request.layers.shape(self.dim)
+        whole: Any
+        if request.on_device:
+            whole = torch.empty(shape, dtype=getattr(torch, request.dtype), device=self.device)
+        else:
+            whole = np.empty(shape, request.dtype)
+        while parts:
+            part = parts.pop()
+            whole[end - len(part) : end] = part
+            end -= len(part)
+        return whole
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__init__(*unpickled(migrations.encoder_state(state)))
+
+    def __repr__(self) -> str:
+        return self._repr(f"dim={self.dim}, num_layers={self.num_layers}")
 
 
 def _dtype_name(dtype: Any) -> str:
@@ -464,17 +394,3 @@ def _dtype_name(dtype: Any) -> str:
     if name not in _DTYPES:
         raise ValueError(f"dtype is {dtype!r}; expected 'float32' or 'float16'")
     return name
-
-
-def _disposable(model: Model) -> Model:
-    return replace(model, weights=DisposableWeights(model.weights))
-
-
-def _with_bar(blocks: Iterator[Block], sentences: Iterable[Sentence]) -> Iterator[Block]:
-    with tqdm(
-        total=len(sentences) if isinstance(sentences, Sized) else None, unit=" sentences"
-    ) as bar:
-        for block in blocks:
-            bar.update(len(block.text.lengths))
-            yield block
-            del block  # or it would be held while the next is computed

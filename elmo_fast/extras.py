@@ -6,7 +6,6 @@ from typing import Any
 from elmo_fast.errors import MissingExtraError
 
 _PACKAGES = {
-    "backports": "backports.zstd",
     "sklearn": "scikit-learn",
     "ray": '"ray[data]"',
 }  # where pip's name is another

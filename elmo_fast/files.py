@@ -71,15 +71,17 @@ def check_input(source: Source) -> None:
     """Refuse at once what could not be read later. A named pipe must not be opened yet."""
     if source == STANDARD_INPUT:
         standard_input()
-    elif os.path.isdir(source):
-        raise IsADirectoryError(f"the input {source} is a folder; name what is in it")
     elif not os.path.exists(source):
         raise FileNotFoundError(f"the input {source} does not exist")
 
 
 def is_file(source: Source) -> bool:
-    """Whether it can be read twice, as a pipe cannot."""
     return source != STANDARD_INPUT and os.path.isfile(source)
+
+
+def can_read_twice(source: Source) -> bool:
+    """A file or a folder can be, and a pipe cannot."""
+    return is_file(source) or (source != STANDARD_INPUT and os.path.isdir(source))
 
 
 def are_same(*pair: Source) -> bool:

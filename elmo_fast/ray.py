@@ -1,16 +1,20 @@
 """An adapter for Ray Data, with one `Encoder` in each actor."""
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from elmo_fast import migrations
 from elmo_fast.encoder import Encoder
-from elmo_fast.engine import Layers, LayerSelection
+from elmo_fast.engine import Layers
 from elmo_fast.text.sentences import is_missing
 
 __all__ = ["Embedder"]
+
+_PICKLE_VERSION = 2
 
 
 class Embedder:
@@ -26,8 +30,6 @@ class Embedder:
         pooling: "mean" or "max" for one vector a row; otherwise there is one for each token.
         settings: `Encoder`'s, such as `tokenizer` and `language`.
     """
-
-    _weights: Sequence[float] | None = None  # which the first release's pickles lack
 
     def __init__(
         self,
@@ -46,9 +48,9 @@ class Embedder:
         self._column, self._output_column, self._pooling = column, output_column, pooling
         self._layers = ("average" if pooling else "all") if layers is None else layers
         self._weights = layer_weights
-        LayerSelection.parse(self._layers, self._encoder.num_layers, layer_weights)  # fail early
+        self._encoder.encode([], self._layers, layer_weights=layer_weights)  # to fail early
 
-    def __call__(self, batch: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    def __call__(self, batch: Mapping[str, np.ndarray]) -> dict[str, Any]:
         if self._column not in batch:
             raise ValueError(f"there is no column {self._column!r} among {list(batch)}")
         if self._output_column in batch:
@@ -58,9 +60,23 @@ class Embedder:
         if self._pooling is not None:
             vectors = encoder.encode(sentences, layers, self._pooling, layer_weights=weights)
         else:
-            vectors = np.empty(len(sentences), object)  # Ray's form for arrays of unequal shapes
-            for row, values in enumerate(
-                encoder.embed_iter(sentences, layers, layer_weights=weights)
-            ):
-                vectors[row] = values
+            vectors = _ragged(list(encoder.embed_iter(sentences, layers, layer_weights=weights)))
         return {**batch, self._output_column: vectors}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "version": _PICKLE_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = migrations.ray_embedder_state(state)
+        migrations.refuse_later(state.pop("version"), _PICKLE_VERSION)
+        vars(self).update(state)
+
+
+def _ragged(arrays: list[np.ndarray]) -> Any:
+    """A column of arrays whose shapes may differ."""
+    if arrays and "ray.data" in sys.modules:
+        # Left to choose, Ray gives another type to a batch whose sentences all have one length.
+        from ray.data.extensions import ArrowVariableShapedTensorArray
+
+        return ArrowVariableShapedTensorArray.from_numpy(arrays)
+    return np.fromiter(arrays, object, len(arrays))

@@ -3,19 +3,24 @@
 import os
 import threading
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import KW_ONLY, dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
+from elmo_fast import migrations
+from elmo_fast.checkpoints import load_model
 from elmo_fast.encoder import Encoder
 from elmo_fast.engine import Layers
+from elmo_fast.errors import ModelError
 from elmo_fast.extras import require
+from elmo_fast.loaded_model import disposable
+from elmo_fast.model.fingerprint import fingerprint
+from elmo_fast.settings import Settings
 from elmo_fast.text.columns import as_sentences
-from elmo_fast.text.sentences import Sentence, Tokenizer
-from elmo_fast.text.tokenizers import choose_tokenizer
-from elmo_fast.text.warm_up import warm_up_sentences
+from elmo_fast.text.sentences import Sentence
 
 require("sklearn", "sklearn", "ElmoVectorizer")
 
@@ -23,42 +28,29 @@ from sklearn.base import BaseEstimator, TransformerMixin  # noqa: E402
 
 __all__ = ["ElmoVectorizer"]
 
+_PICKLE_VERSION = 2
 _KEPT_MODELS = 2
 _loading = threading.Lock()
 
 
-class ElmoVectorizer(TransformerMixin, BaseEstimator):
-    """One row of features for each text. The arguments are those of `Encoder` and its `encode`.
+@dataclass(eq=False, repr=False)
+class ElmoVectorizer(TransformerMixin, BaseEstimator, Settings):
+    """One row of features for each text. It takes `Encoder`'s settings, and these of `encode`.
 
     It learns nothing, and holds the model's name and not its weights, so clones and pickles are
     small. A process loads the model once for all its vectorizers.
     """
 
-    def __init__(
-        self,
-        model: str | os.PathLike[str] = "original",
-        *,
-        layers: Layers = "average",
-        layer_weights: Sequence[float] | None = None,
-        pooling: str = "mean",
-        normalize_embeddings: bool = False,
-        tokenizer: str | Tokenizer | None = None,
-        language: str = "en",
-        device: str = "auto",
-        backend: str = "auto",
-        compute_type: str = "auto",
-        warm_up: bool | Sequence[Sentence] | None = None,
-        sentence_markers: bool | None = None,
-    ) -> None:
-        self.model = model
-        self.layers, self.layer_weights = layers, layer_weights
-        self.pooling, self.normalize_embeddings = pooling, normalize_embeddings
-        self.tokenizer, self.language = tokenizer, language
-        self.device, self.backend, self.compute_type = device, backend, compute_type
-        self.warm_up, self.sentence_markers = warm_up, sentence_markers
+    model: str | os.PathLike[str] = "original"
+    _: KW_ONLY
+    layers: Layers = "average"
+    layer_weights: Sequence[float] | None = None
+    pooling: str = "mean"
+    normalize_embeddings: bool = False
 
     def fit(self, X: Iterable[Sentence], y: Any = None) -> "ElmoVectorizer":
-        """Loads the model and checks the arguments."""
+        """Loads the model, checks the arguments, and notes which model it is."""
+        self.fitted_on_ = self.model, self._encoder()[1]
         self._encode([])
         return self
 
@@ -77,20 +69,22 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
         tags.input_tags.string = True
         return tags
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {**super().__getstate__(), "version": _PICKLE_VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(migrations.vectorizer_state(state))
+        migrations.refuse_later(state.pop("version"), _PICKLE_VERSION)
+        super().__setstate__(state)
+
     def _encode(self, texts: Iterable[Sentence]) -> np.ndarray:
-        # Split here, so that a search over tokenizers shares one model too.
-        tokenizer = choose_tokenizer(self.tokenizer, self.language)
-        if tokenizer is not None and tokenizer is not str.split:
-            texts = (tokenizer(text) if isinstance(text, str) else text for text in texts)
-        with _loading:
-            encoder = _shared_encoder(
-                cast(Hashable, self.model),
-                _files_state(self.model),
-                device=self.device,
-                backend=self.backend,
-                compute_type=self.compute_type,
-                warm_up=tuple(map(tuple, warm_up_sentences(self.warm_up, tokenizer))),
-                sentence_markers=self.sentence_markers,
+        encoder, identity = self._encoder()
+        name, fitted = getattr(self, "fitted_on_", (self.model, identity))
+        if fitted != identity:
+            raise ModelError(
+                f"{os.fspath(self.model)!r} is not the model that this vectorizer was fitted on, "
+                f"which was then at {os.fspath(name)!r}. Its features would mislead the steps "
+                "after it, so put that model back, or fit again"
             )
         vectors = encoder.encode(
             texts,
@@ -101,10 +95,29 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator):
         )
         return vectors.reshape(len(vectors), np.prod(vectors.shape[1:]))
 
+    def _encoder(self) -> tuple[Encoder, str]:
+        """A search over tokenizers shares one loaded model, unless they split its warm-up text."""
+        settings = self.keywords()
+        if isinstance(self.warm_up, bool | None):
+            del settings["tokenizer"], settings["language"]
+        elif isinstance(self.warm_up, Iterable) and not isinstance(self.warm_up, str):
+            settings["warm_up"] = tuple(s if isinstance(s, str) else tuple(s) for s in self.warm_up)
+        with _loading:
+            name = cast(Hashable, self.model)
+            encoder, identity = _shared_encoder(name, _files_state(self.model), **settings)
+        return encoder.with_tokenizer(self.tokenizer, self.language), identity
+
 
 @lru_cache(_KEPT_MODELS)
-def _shared_encoder(model: str | os.PathLike[str], files_state: object, **settings: Any) -> Encoder:
-    return Encoder(model, **settings)
+def _shared_encoder(
+    name: str | os.PathLike[str], files_state: object, **settings: Any
+) -> tuple[Encoder, str]:
+    """With all that decides the model's features, whatever its name."""
+    Settings(**settings).check()
+    model = load_model(name)
+    rest = model.sentence_markers, model.tokenizer, model.language, [m.weights for m in model.mixes]
+    identity = f"{fingerprint(model)} {rest}"
+    return Encoder(disposable(model), **settings), identity
 
 
 def _files_state(model: str | os.PathLike[str]) -> frozenset[tuple[int, int, int]]:

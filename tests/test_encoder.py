@@ -9,6 +9,8 @@ import pytest
 import torch
 
 from elmo_fast import BackendError, Encoder, ModelError
+from elmo_fast.model import LearnedMix
+from elmo_fast.text.check import SAMPLE
 from elmo_fast.text.warm_up import WARM_UP_TEXT
 from tests.support.compare import assert_close
 from tests.support.models import SENTENCES, reference_vectors
@@ -77,6 +79,38 @@ def test_layer_weights(encoder, expected, layers, weights, of_all):
         assert_close(list(method(SENTENCES, layers, layer_weights=weights)), wanted, "float32")
     pooled = encoder.encode(SENTENCES, layers, "max", layer_weights=weights)
     assert_close(pooled, np.stack([vectors.max(0) for vectors in wanted]), "float32")
+
+
+def test_the_learned_mix(tiny_model, expected):
+    mixes = LearnedMix("input", (0.5, -1, 2), False), LearnedMix("output", (3, 0, 1), False)
+    one, two = (Encoder(replace(tiny_model, mixes=mixes[:count])) for count in (1, 2))
+    for encoder, layers, mix in (one, "learned", mixes[0]), (two, "learned:output", mixes[1]):
+        wanted = [np.tensordot(mix.weights, vectors, 1) for vectors in expected]
+        assert_close(
+            pickle.loads(pickle.dumps(encoder)).embed(SENTENCES, layers), wanted, "float32"
+        )
+
+
+@pytest.mark.parametrize(
+    ("layer_norms", "layers", "message"),
+    [
+        ([], "learned", "holds no learned mix"),
+        ([False, False], "learned", "one of 'learned:0', 'learned:1'"),
+        ([False], "learned:1", "has no mix '1'"),
+        ([True], "learned", "depend on its batch"),
+        ([None], "learned", "nothing records.*layer weights 1,2,3"),
+    ],
+)
+def test_a_learned_mix_that_is_in_doubt_is_refused(tiny_model, layer_norms, layers, message):
+    mixes = tuple(LearnedMix(str(n), (1, 2, 3), norm) for n, norm in enumerate(layer_norms))
+    with pytest.raises(ValueError, match=message):
+        Encoder(replace(tiny_model, mixes=mixes)).embed("a", layers)
+
+
+def test_another_tokenizer_shares_the_loaded_model(encoder):
+    other = encoder.with_tokenizer("chars")
+    assert other._engine is encoder._engine
+    assert (other.tokenize("ab c"), encoder.tokenize("ab c")) == (["a", "b", "c"], ["ab", "c"])
 
 
 def test_combined_layers_of_nothing(encoder):
@@ -163,7 +197,7 @@ def test_embed_iter_reads_a_bounded_way_ahead(encoder):
     numbers = count()
     endless = (f"word {number}" for number in numbers)
     assert len(list(islice(encoder.embed_iter(endless), 7))) == 7
-    assert next(numbers) <= 11
+    assert next(numbers) <= SAMPLE  # the check at the entrance reads the furthest
 
 
 def test_embed_iter_gives_what_it_read_before_its_source_failed(encoder, expected):
@@ -189,7 +223,7 @@ def test_pickling(make):
     copy = pickle.loads(pickle.dumps(encoder))
     assert_close(copy.embed("abc"), encoder.embed("abc"), "float32")
     with pytest.raises(ModelError, match="later elmo_fast"):
-        copy.__setstate__(encoder.__getstate__() | {"version": 3})
+        copy.__setstate__(encoder.__getstate__() | {"version": 99})
 
 
 @pytest.mark.filterwarnings("error")

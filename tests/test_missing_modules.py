@@ -24,6 +24,6 @@ def run_without(modules, *lines):
 
 
 def test_help_needs_no_torch():
-    commands = ["", "embed", "check", "convert", "info", "train"]
+    commands = ["", "embed", "score", "check", "convert", "info", "train"]
     output = run_without("torch", *(f"{command} --help" for command in commands))
     assert output.count("usage: elmo-fast") == len(commands)

@@ -18,7 +18,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks
 
 from benchmarks.seeded import seeded_model
-from elmo_fast import Encoder, encoder
+from elmo_fast import Encoder, ModelError
+from elmo_fast import sklearn as adapter
 from elmo_fast.sklearn import ElmoVectorizer, _shared_encoder
 from tests.support.compare import assert_close
 from tests.support.models import ODD, TINY, write_folder
@@ -72,8 +73,8 @@ def test_in_a_column_transformer(tiny_folder, column):
 
 
 def test_a_grid_search_loads_the_model_once(tiny_folder, monkeypatch):
-    loads, load = [], encoder.load_model
-    monkeypatch.setattr(encoder, "load_model", lambda model: loads.append(model) or load(model))
+    loads, load = [], adapter.load_model
+    monkeypatch.setattr(adapter, "load_model", lambda model: loads.append(model) or load(model))
     _shared_encoder.cache_clear()
     pipeline = make_pipeline(ElmoVectorizer(tiny_folder), RidgeClassifier())
     search = GridSearchCV(pipeline, GRID, cv=2, error_score="raise").fit(TEXTS, LABELS)
@@ -104,6 +105,28 @@ def test_a_model_that_changed_on_disk_is_loaded_again(tmp_path):
         assert ElmoVectorizer(tmp_path).transform(["a"]).shape == (1, config.dim)
 
 
+def test_a_fitted_pipeline_refuses_another_model_in_its_folder(tmp_path):
+    write_folder(seeded_model(TINY), tmp_path / "first")
+    pipeline = make_pipeline(ElmoVectorizer(tmp_path / "first"), RidgeClassifier())
+    stored = pickle.dumps(pipeline.fit(TEXTS, LABELS))
+    (tmp_path / "first").rename(tmp_path / "moved")
+    write_folder(seeded_model(TINY, seed=1), tmp_path / "first")
+    opened = pickle.loads(stored)
+    with pytest.raises(ModelError, match="not the model that this vectorizer was fitted on"):
+        opened.predict(TEXTS)
+    opened.set_params(elmovectorizer__model=tmp_path / "moved")
+    assert opened.predict(TEXTS).tolist() == LABELS
+    assert pipeline.fit(TEXTS, LABELS).predict(TEXTS).tolist() == LABELS
+
+
+def test_raw_prose_is_split_unless_a_tokenizer_is_stated(tiny_folder):
+    expected = Encoder(tiny_folder).encode([["A", "film", "."], ["A", "film."]])
+    vectorizers = [ElmoVectorizer(tiny_folder, tokenizer=name) for name in (None, "whitespace")]
+    assert_close(
+        [each.transform(["A film."])[0] for each in vectorizers], list(expected), "float32"
+    )
+
+
 def test_mistakes_are_named(tiny_folder):
     with pytest.raises(ValueError, match="pooling is 'cls'"):
         ElmoVectorizer(tiny_folder, pooling="cls").fit(TEXTS)
@@ -113,6 +136,5 @@ def test_mistakes_are_named(tiny_folder):
         ElmoVectorizer(tiny_folder, tokenizer="chars").transform(["a", np.nan])
     with pytest.raises(TypeError, match="a name, a path or a URL"):
         ElmoVectorizer(Encoder(tiny_folder)).fit(TEXTS)
-    _shared_encoder.cache_clear()
-    with pytest.warns(UserWarning, match="jieba"):
+    with pytest.raises(ValueError, match="jieba"):
         ElmoVectorizer(tiny_folder).transform(["今天天气真好"])

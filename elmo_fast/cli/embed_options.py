@@ -5,27 +5,30 @@ import os
 import re
 from pathlib import Path
 
-from elmo_fast.backends import BACKENDS, COMPUTE_TYPES
 from elmo_fast.cli.inputs import add_input_arguments
+from elmo_fast.cli.model_options import RUNNING, add_settings
 from elmo_fast.cli.values import at_least
 from elmo_fast.corpus.corpus import Shard
 from elmo_fast.corpus.writers import OUTPUT_DTYPES
 from elmo_fast.sources import SOURCES
 
-_NAMED_LAYERS = ("all", "top", "average", "sum", "concat")
+_NAMED_LAYERS = ("all", "top", "average", "sum", "concat", "learned")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", metavar="INPUT", help="a file, plain or compressed; - is stdin")
+    parser.add_argument(
+        "input", metavar="INPUT", help="a file, plain or compressed, or a folder; - is stdin"
+    )
     parser.add_argument(
         "output",
         metavar="OUTPUT",
         type=_file,
-        help=".parquet, .npy for pooled vectors, or HDF5 under any other name",
+        help=".h5 for HDF5, .parquet, or .npy for pooled vectors",
     )
     _add_model(parser.add_argument_group("model"))
     add_input_arguments(parser)
     _add_output(parser.add_argument_group("output"))
+    _add_words(parser.add_argument_group("words in context"))
     _add_job(parser.add_argument_group("job"))
 
 
@@ -34,29 +37,9 @@ def _add_model(group: argparse._ArgumentGroup) -> None:
     add("--model", help=f"{SOURCES} (default: original)")
     add("--options-file", metavar="FILE", help="with --weight-file, in place of --model")
     add("--weight-file", metavar="FILE", help="bilm-tf's weights: a path or a URL")
-    add("--backend", choices=("auto", *BACKENDS), default="auto", help="auto is the fastest here")
-    add(
-        "--compute-type",
-        choices=("auto", *COMPUTE_TYPES),
-        default="auto",
-        help="auto is float16 on the gpu back end, and float32 on the others",
-    )
-    device = group.add_mutually_exclusive_group().add_argument
-    device("--device", default="auto", help="auto (the default), cpu, cuda:0 and so on")
-    device("--cuda-device", type=at_least(-1), metavar="N", help="--device cuda:N; -1 is the CPU")
-    warm_up = group.add_mutually_exclusive_group().add_argument
-    warm_up(
-        "--warm-up",
-        action="store_true",
-        help="start each record from the state that a built-in text leaves, not from zero. Use it "
-        "to feed a model that was trained on AllenNLP's vectors, which carried their state",
-    )
-    warm_up("--warm-up-file", metavar="FILE", help="the same with your own text, a sentence a line")
-    add(
-        "--sentence-markers",
-        action=argparse.BooleanOptionalAction,
-        help="whether <S> and </S> go round each sentence (default: as the model's format did)",
-    )
+    add_settings(group, (*RUNNING, "warm_up", "sentence_markers"))
+    add("--warm-up-file", metavar="FILE", help="warm up on your own text, a sentence a line")
+    add("--cuda-device", type=at_least(-1), metavar="N", help="--device cuda:N; -1 is the CPU")
     add(
         "--batch-size",
         type=at_least(1),
@@ -70,7 +53,7 @@ def _add_output(group: argparse._ArgumentGroup) -> None:
     layers = group.add_mutually_exclusive_group().add_argument
     for name, summary in (
         ("all", "every layer (the default without --pooling)"),
-        ("top", "the top layer"),
+        ("top", "the top layer (the default with --words)"),
         ("average", "the mean of the layers (the default with --pooling)"),
     ):
         layers(f"--{name}", dest="layers", action="store_const", const=name, help=summary)
@@ -88,9 +71,28 @@ def _add_output(group: argparse._ArgumentGroup) -> None:
         help="store each record's tokens and their offsets, as Parquet does without --pooling",
     )
     add("--output-dtype", choices=OUTPUT_DTYPES, default="float32", help="default: float32")
-    add("--forget-sentences", action="store_true", help="leave out sentence_to_index")
+    add("--forget-sentences", action="store_true", help="store none of the input's text")
     add("--use-sentence-keys", action="store_true", help="the keys are the texts, not numbers")
-    add("--vocab-path", help=argparse.SUPPRESS)  # `allennlp elmo` took it, and did nothing with it
+    add(
+        "--keep-columns",
+        type=lambda text: tuple(dict.fromkeys(text.split(","))),
+        default=(),
+        metavar="A,B",
+        help="copy these columns of the input to a Parquet output",
+    )
+
+
+def _add_words(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--words", metavar="FILE", help="a row for each use of these words, listed one to a line")
+    add("--ignore-case", action="store_true", help="match the words in any case")
+    add("--lemmas", action="store_true", help="match them against CoNLL-U's lemmas")
+    add(
+        "--span-column",
+        metavar="COLUMN",
+        help="one vector for each row: of the characters of its raw text that this column gives, "
+        "as 15:19 or 15-19",
+    )
 
 
 def _add_job(group: argparse._ArgumentGroup) -> None:
@@ -115,7 +117,7 @@ def _file(text: str) -> Path:
 
 
 def _layers(text: str) -> str | int | list[int]:
-    if text in _NAMED_LAYERS:
+    if text in _NAMED_LAYERS or text.startswith("learned:"):
         return text
     try:
         return [int(i) for i in text.removesuffix(",").split(",")] if "," in text else int(text)

@@ -1,28 +1,22 @@
-"""A corpus as a job sees it: one shard's records, each with its key, in batches."""
+"""A corpus as a job sees it: one shard's records, each with its number, its key and its labels."""
 
 import hashlib
+import re
 from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from dataclasses import asdict, dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import islice, repeat
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from elmo_fast.corpus.keys import Keys
 from elmo_fast.corpus.readers.errors import InputError
 from elmo_fast.corpus.readers.formats import Reading
 from elmo_fast.corpus.readers.records import Content, Records, text_of
 from elmo_fast.files import Source
-from elmo_fast.text.offsets import token_offsets
-from elmo_fast.text.prose import SplitText, sentence_spans, split_text
-from elmo_fast.text.tokenizers import TOKENIZERS_WITH_LANGUAGE, make_tokenizer, plain_quotes
-from elmo_fast.text.unsplit import UnsplitCheck
+from elmo_fast.text.targets import Targets
 
-MAX_TOKENS = 250_000  # of a record, whose vectors are all in memory at once
-
-_LATER_SETTINGS = ("csv_quotes", "delimiter", "sheet", "split_sentences", "store_tokens")
+_SPAN = re.compile(r"[\s(\[]*([0-9]{1,9})\s*[-:,]\s*([0-9]{1,9})[\s)\]]*")
 
 
 class Shard(NamedTuple):
@@ -35,44 +29,35 @@ class Shard(NamedTuple):
         return len(range(self.first, records, self.of))
 
 
-class Sentence(NamedTuple):
-    record: int  # its record's number in the corpus, from 0
-    id: str | None
-    tokens: list[str]
+class Use(NamedTuple):
+    """One occurrence of a word that is looked for."""
+
+    word: str
+    sentence: int  # within its record
+    position: int
+    tokens: list[str]  # of that sentence
 
 
-class Batch(NamedTuple):
-    """A shard's consecutive records, by column."""
+class Entry(NamedTuple):
+    """One record of the corpus. It travels through the engine as the payload of its sentences."""
 
-    numbers: list[int]  # in the whole corpus, from 0
-    lines: list[int]
-    contents: list[Content]
-    headers: list[str | None]
-    rows: list[int | None]
-    names: list[str | None]  # what the keys are made from; None where the number is the key
-    keys: list[str | None]
-    digests: list[str]  # of the whole corpus up to and with each record
-    splits: list[Any]  # each record's `SplitText`, once it has been split here; or None
+    number: int  # in the whole corpus, from 0
+    source: Source
+    line: int
+    content: Content
+    header: str | None
+    row: int | None
+    cells: tuple[Any, ...]  # of `--keep-columns`, and then the span or the lemmas
+    name: str | None  # what the key is made from; None where the number is the key
+    key: str | None
+    digest: str  # of the whole corpus up to and with this record
+    split: Any = None  # its `SplitText`, if the tokens are to be stored
+    uses: tuple[Use, ...] = ()
 
-    @classmethod
-    def empty(cls) -> "Batch":
-        return cls._make([] for _ in cls._fields)
-
-    def extend(self, other: "Batch") -> None:
-        for place, column in enumerate(self):
-            column.extend(other[place])  # type: ignore[attr-defined]
-
-    def take(self, count: int) -> "Batch":
-        """Remove the first so many records, and return them."""
-        taken = Batch._make(column[:count] for column in self)
-        for column in self:
-            del column[:count]
-        return taken
-
-    def tokens(self, place: int) -> list[str]:
-        """Those of a record that has been split, as they stand in its text."""
-        content = self.contents[place]
-        return self.splits[place].tokens(content) if isinstance(content, str) else content
+    def tokens(self) -> list[str]:
+        """As they stand in its text."""
+        content = self.content
+        return list(self.split.tokens(content)) if isinstance(content, str) else content
 
 
 class Tally:
@@ -80,6 +65,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.records = 0
+        self.longest = 0  # a bound on any record's tokens
         self.skipped_rows = array("q")
         self._hash = hashlib.sha256()
 
@@ -89,6 +75,7 @@ class Tally:
 
     def add(self, records: Records) -> None:
         self._hash.update("".join(self._counted(records)).encode())
+        self.longest = max(self.longest, *map(len, records.contents))
 
     def add_each(self, records: Records) -> Iterator[str]:
         """The digest after each record."""
@@ -103,7 +90,10 @@ class Tally:
         self.records += len(records.lines)
         # Stored digests depend on this text: it is `ascii` of the tuple, made more quickly.
         columns = zip(records.contents, records.ids, records.headers, strict=True)
-        return [f"({a!a}, {b!a}, {c!a})" for a, b, c in columns]
+        texts = [f"({a!a}, {b!a}, {c!a})" for a, b, c in columns]
+        if records.cells[0]:
+            return [f"{text}{cells!a}" for text, cells in zip(texts, records.cells, strict=True)]
+        return texts
 
 
 def _missing(rows: Iterable[Any], expected: int) -> Iterator[int]:
@@ -114,19 +104,27 @@ def _missing(rows: Iterable[Any], expected: int) -> Iterator[int]:
 
 @dataclass
 class Corpus:
+    """Each field after `reading` is the command's option of that name."""
+
     source: Source
     reading: Reading = Reading()  # noqa: RUF009
-    format_is_guess: bool = False
-    tokenizer: str = "whitespace"
-    language: str = "en"
     shard: Shard = Shard()  # noqa: RUF009
     use_sentence_keys: bool = False
     split_sentences: bool = False
     store_tokens: bool = False  # and their offsets
+    keep_columns: tuple[str, ...] = ()
+    span_column: str | None = None
+    words: Targets | None = None
+    lemmas: bool = False
 
     def __post_init__(self) -> None:
-        self.split = make_tokenizer(self.tokenizer, self.language)
-        self._unsplit = UnsplitCheck(self.split, command=True)
+        if self.lemmas and self.reading.format != "conllu":
+            raise ValueError(
+                f"--lemmas needs CoNLL-U's column of lemmas, but the input is {self.reading.format}"
+            )
+        last = "lemma" if self.lemmas else self.span_column
+        others = self.keep_columns if last is None else (*self.keep_columns, last)
+        self.reading = replace(self.reading, other_columns=others)
 
     @property
     def has_named_keys(self) -> bool:
@@ -134,83 +132,83 @@ class Corpus:
 
     @property
     def settings(self) -> dict[str, Any]:
-        settings = {
-            **asdict(self.reading),
-            "tokenizer": self.tokenizer,
-            "language": self.language if self.tokenizer in TOKENIZERS_WITH_LANGUAGE else None,
+        """What makes one job's records differ from another's."""
+        words = self.words and hashlib.sha256(ascii(self.words.words).encode()).hexdigest()
+        return {
+            "keep_columns": list(self.keep_columns) or None,
+            "span_column": self.span_column,
+            "lemmas": self.lemmas,
+            **{
+                key: value for key, value in self.reading.settings.items() if key != "other_columns"
+            },
             "shard": "{}/{}".format(*self.shard),
             "use_sentence_keys": self.use_sentence_keys,
             "split_sentences": self.split_sentences,
             "store_tokens": self.store_tokens,
+            "words": words,
+            "ignore_case": self.words is not None and self.words.ignore_case,
         }
-        # What 0.1.0 did not have is None unless it is used, as it is when read from its records.
-        return settings | {name: settings[name] or None for name in _LATER_SETTINGS}
 
-    def error(self, line: int | None, problem: str) -> InputError:
-        return InputError(line, problem, self.source, self.reading.unit)
+    def error(
+        self, problem: str, line: int | None = None, source: Source | None = None
+    ) -> InputError:
+        return InputError(line, problem, source or self.source, self.reading.unit)
+
+    def blocks(self) -> Iterator[Records]:
+        """All of the corpus, with the checks that need no model."""
+        for records in self.reading.blocks(self.source):
+            if self.span_column is not None:
+                columns = records.sources, records.lines, records.contents, records.cells
+                for source, line, content, cells in zip(*columns, strict=True):
+                    try:
+                        span_of(content, cells[-1])
+                    except ValueError as error:
+                        raise self.error(str(error), line, source) from None
+            yield records
 
     def survey(self) -> Tally:
         """Read it all, so that a bad record is found before any work is done."""
         tally = Tally()
-        for records in self._checked_blocks():
+        for records in self.blocks():
             tally.add(records)
         return tally
 
-    def sentences(self) -> Iterator[Sentence]:
-        """Of the whole corpus, lazily. Each record gives at least one, which may have no tokens."""
-        blocks = self._checked_blocks()
-        pairs = chain.from_iterable(zip(each.contents, each.ids, strict=True) for each in blocks)
-        for number, (content, name) in enumerate(pairs):
-            for tokens in self.sentences_of(content):
-                yield Sentence(number, name, tokens)
-
-    def sentences_of(self, content: Content) -> list[list[str]]:
-        """At least one. A file's own tokens are one sentence."""
-        if not isinstance(content, str):
-            return [list(content)]
-        if not self.split_sentences:
-            return [list(self.split(content))]
-        plain, spans = plain_quotes(content), sentence_spans(content, self.split)
-        return [list(s) for start, end in spans if (s := self.split(plain[start:end]))] or [[]]
-
-    def with_offsets(self, line: int, content: Content) -> SplitText:
-        """A file's own tokens are taken to have a space between them."""
-        if not isinstance(content, str):
-            lengths = np.fromiter(map(len, content), np.int64)
-            ends = (lengths + 1).cumsum() - 1
-            return SplitText([content] if content else [], np.stack([ends - lengths, ends], axis=1))
-        try:
-            if self.split_sentences:
-                return split_text(content, self.split)
-            tokens = list(self.split(content))
-            return SplitText([tokens] if tokens else [], token_offsets(content, tokens))
-        except ValueError as error:
-            raise self.error(line, str(error)) from None
-
-    def batches(self, tally: Tally, with_keys: bool = True) -> Iterator[Batch]:
+    def entries(self, blocks: Iterable[Records], tally: Tally, with_keys: bool) -> Iterator[Entry]:
         """The shard's. `tally` and the keys take in every record, so that shards agree."""
         with closing(Keys()) as made:
-            for records in self._checked_blocks():
-                lines, contents, ids, headers, rows = records
-                numbers, nothing = (
-                    range(tally.records, tally.records + len(lines)),
-                    [None] * len(lines),
+            for records in blocks:
+                first, contents = tally.records, records.contents
+                names: Any = list(map(text_of, contents)) if self.use_sentence_keys else records.ids
+                keys = map(made.next, names) if self.has_named_keys and with_keys else repeat(None)
+                entries = map(
+                    Entry,
+                    range(first, first + len(contents)),
+                    records.sources,
+                    records.lines,
+                    contents,
+                    records.headers,
+                    records.rows,
+                    records.cells,
+                    names,
+                    keys,
+                    tally.add_each(records),
                 )
-                names: Any = list(map(text_of, contents)) if self.use_sentence_keys else ids
-                keys = list(map(made.next, names)) if self.has_named_keys and with_keys else nothing
-                digests = list(tally.add_each(records))
-                own = slice((self.shard.first - numbers.start) % self.shard.of, None, self.shard.of)
-                columns = numbers, lines, contents, headers, rows, names, keys, digests, nothing
-                yield Batch._make(list(column[own]) for column in columns)
+                start = (self.shard.first - first) % self.shard.of
+                yield from islice(list(entries), start, None, self.shard.of)
 
-    def _checked_blocks(self) -> Iterator[Records]:
-        for number, records in enumerate(self.reading.blocks(self.source, self.format_is_guess)):
-            if number == 0:
-                self._unsplit.check(filter(None, records.contents))
-            if max(map(len, records.contents), default=0) > MAX_TOKENS:
-                for line, content in zip(records.lines, records.contents, strict=True):
-                    tokens = len(self.split(content) if isinstance(content, str) else content)
-                    if tokens > MAX_TOKENS:
-                        problem = f"the record has {tokens:,} tokens; the limit is {MAX_TOKENS:,}"
-                        raise self.error(line, f"{problem}, so split it")
-            yield records
+
+def span_of(text: Content, cell: Any) -> tuple[int, int]:
+    """The start and the end that a cell of `--span-column` gives, as in `15:19` or `[15, 19]`."""
+    if not isinstance(text, str):
+        raise ValueError("a span counts the characters of a raw text, but this row holds tokens")
+    if not (match := _SPAN.fullmatch(str(cell))):
+        raise ValueError(f"this row's span is {cell!r:.40}; expected one, such as 15:19 or 15-19")
+    start, end = map(int, match.groups())
+    if not start < end <= len(text):
+        raise ValueError(
+            f"this row's span {start}:{end} is empty or outside its text, which has "
+            f"{len(text):,} characters: {text!r:.60}"
+        )
+    if text[start:end].isspace():
+        raise ValueError(f"this row's span {start}:{end} holds only spaces: {text!r:.60}")
+    return start, end

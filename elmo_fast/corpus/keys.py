@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import sqlite3
 from typing import Any
 from urllib.parse import quote
 
@@ -16,8 +17,6 @@ class Keys:
 
     def next(self, name: str) -> str:
         if self._counts is None:
-            import sqlite3  # late, as Python can be built without it
-
             self._counts = sqlite3.connect("", check_same_thread=False)
             self._counts.execute("CREATE TABLE seen (name BLOB PRIMARY KEY, count) WITHOUT ROWID")
         key = _SPECIAL.sub(_escaped, name)
@@ -26,7 +25,7 @@ class Keys:
             row = self._counts.execute("SELECT count FROM seen WHERE name = ?", [digest]).fetchone()
             count = row[0] + 1 if row else 1
             self._counts.execute("REPLACE INTO seen VALUES (?, ?)", [digest, count])
-        except self._counts.OperationalError as error:
+        except sqlite3.OperationalError as error:
             raise OSError(f"cannot keep the list of keys in TMPDIR: {error}") from error
         return key if key and count == 1 else f"{key}#{count}"
 

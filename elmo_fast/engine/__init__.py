@@ -1,9 +1,9 @@
-"""The one pipeline behind every front end: sentences in, blocks of vectors out."""
+"""The one pipeline behind every front end: records in, blocks of vectors out."""
 
-from elmo_fast.backends.base import DEFAULT_CACHE_BYTES
 from elmo_fast.engine.batches import Sentences
 from elmo_fast.engine.blocks import Block
 from elmo_fast.engine.engine import Engine
 from elmo_fast.engine.layers import Layers, LayerSelection
+from elmo_fast.engine.request import Record, Request
 
-__all__ = ["DEFAULT_CACHE_BYTES", "Block", "Engine", "LayerSelection", "Layers", "Sentences"]
+__all__ = ["Block", "Engine", "LayerSelection", "Layers", "Record", "Request", "Sentences"]

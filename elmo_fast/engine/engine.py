@@ -1,44 +1,37 @@
-"""The pipeline: windows of text, the token table, the biLSTM, pooling, and checked blocks."""
+"""The pipeline: windows of records, the token table, the biLSTM, pooling, and checked blocks."""
 
 import os
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, repeat
+from itertools import chain
 from math import isfinite
-from typing import NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 
 from elmo_fast.backends.arrays import Array, keep_until_read
 from elmo_fast.backends.base import Backend, State
+from elmo_fast.backends.choice import create_backend
 from elmo_fast.engine.batches import Sentences, run_batches
 from elmo_fast.engine.blocks import Block
 from elmo_fast.engine.call_queue import CallQueue
 from elmo_fast.engine.layers import LayerSelection
+from elmo_fast.engine.request import Record, Request
 from elmo_fast.engine.token_table import Key, TokenTable
-from elmo_fast.engine.windows import one_ahead, windows
-from elmo_fast.errors import ModelError
+from elmo_fast.engine.windows import Window, one_ahead, windows
+from elmo_fast.errors import Float16RangeError, ModelError
+from elmo_fast.model import Model
 from elmo_fast.model.vocabulary import ByteVocabulary, TokenIds, Vocabulary
+from elmo_fast.settings import Settings
 from elmo_fast.text.numbering import NumberedText
-from elmo_fast.text.sentences import Sentence, Tokenizer
+from elmo_fast.text.sentences import Sentence
 
 _LEAST_TOKENS = 64  # below this, a smaller batch frees next to nothing
 
 _Result = TypeVar("_Result")
-
-
-class _Wanted(NamedTuple):
-    """The arguments of `Engine.embed` that shape a block."""
-
-    selection: LayerSelection
-    pooling: str | None
-    normalize: bool
-    dtype: str
-    on_device: bool
-    shared_bytes: int | None
 
 
 class Engine:
@@ -60,6 +53,17 @@ class Engine:
         self._queue = CallQueue()
         self.clear_cache()
         _engines.add(self)
+
+    @classmethod
+    def of(cls, model: Model, settings: Settings, tuning: Any = None) -> "Engine":
+        """Ready for `embed`. `tuning` repeats the choices of an earlier back end on a GPU."""
+        asked: Any = settings.for_model(model)
+        backend = create_backend(
+            model.config, model.weights, asked.backend, asked.device, asked.compute_type, tuning
+        )
+        engine = cls(backend, model.vocabulary, asked.cache_bytes)
+        engine.start_after(asked.warm_up, asked.sentence_markers)
+        return engine
 
     def clear_cache(self) -> None:
         """Start an empty token table, of up to `cache_bytes`."""
@@ -95,100 +99,76 @@ class Engine:
         hidden = self._start.hidden[:, :, 0]
         return hidden.sum(0) if self.config.residual else hidden[-1]
 
-    def embed(
-        self,
-        sentences: Iterable[Sentence],
-        selection: LayerSelection,
-        pooling: str | None = None,
-        *,
-        tokenizer: Tokenizer | None = None,
-        normalize: bool = False,
-        dtype: str = "float32",
-        on_device: bool = False,
-        shared_bytes: int | None = None,
-        check_first: bool = False,
-        max_tokens: int | None = None,
-        held_characters: Iterator[int] | None = None,
-    ) -> Iterator[Block]:
-        """One block after another, lazily and in order. Call `start_after` first.
+    def embed(self, records: Iterable[Record | Sentence], request: Request) -> Iterator[Block]:
+        """The one loop under every front end: blocks of whole records, lazily and in order.
 
-        Args:
-            normalize: scale each vector to length 1, after pooling.
-            dtype: of the values, which are rounded to it last of all.
-            on_device: leave the values in the back end's own arrays, not in numpy's.
-            shared_bytes: fill each block's `copies`, and leave its values on the device.
-                Neighbouring copies share an allocation of up to so many bytes.
-            check_first: read all the sentences before any work is done, unless a GPU would idle.
-            max_tokens: of a block, if they are to be smaller than memory allows.
-            held_characters: for each sentence, the other text that the caller keeps until its
-                block comes. It counts towards the bound on reading ahead.
+        A bare sentence is a record of one sentence, and is its own payload.
         """
-        fit = self.limits.window_bytes // (4 * self.config.dim * len(selection.groups))
-        budget, queues_work = min(fit, max_tokens or fit), self.backend.queues_work
-        # A GPU starts on a small window. A caller who sets the size needs windows that repeat.
-        first = max(1, budget // 4) if queues_work and max_tokens is None else budget
-        texts: Iterable[NumberedText] = map(
-            NumberedText.of,
-            windows(sentences, tokenizer, budget, held_characters or repeat(0), first),
-        )
-        wanted = _Wanted(selection, pooling, normalize, dtype, on_device, shared_bytes)
-        texts = list(texts) if check_first and not queues_work else texts
-        started = chain.from_iterable(map(partial(self._start_blocks, wanted), texts))
+        fit = self.limits.window_bytes // (4 * self.config.dim * len(request.layers.groups))
+        budget, queues_work = min(fit, request.block_tokens or fit), self.backend.queues_work
+        # A GPU starts on a small window, so that it has work at once. A caller who sets the size
+        # needs the same windows in every run.
+        first = max(1, budget // 4) if queues_work and request.block_tokens is None else budget
+        ready: Iterable[Window] = windows(records, request.tokenizer, budget, first)
+        ready = list(ready) if request.read_first and not queues_work else ready
+        started = chain.from_iterable(map(partial(self._start_blocks, request), ready))
         # A GPU works on the next window while this one is copied out and used.
         ahead = one_ahead(started) if queues_work else started
         # Unlike a loop, `map` holds no block while the next is computed.
         return map(lambda finish: finish(), ahead)  # noqa: C417
 
-    def _start_blocks(self, wanted: _Wanted, text: NumberedText) -> Iterator[Callable[[], Block]]:
+    def _start_blocks(self, request: Request, window: Window) -> Iterator[Callable[[], Block]]:
         """A window whose results do not fit on the device runs as two."""
         try:
-            finish = self._start_block(wanted, text)
+            finish = self._start_block(request, window)
         except torch.OutOfMemoryError:
-            if len(text.lengths) == 1:
+            if len(window.records) == 1:
                 raise
         else:
             yield finish
             return
-        sentences, middle = text.sentences(), len(text.lengths) // 2
-        for half in sentences[:middle], sentences[middle:]:
-            yield from self._start_blocks(wanted, NumberedText.of(half))
+        for half in window.halves():
+            yield from self._start_blocks(request, half)
 
     def _start_block(
-        self, wanted: _Wanted, text: NumberedText, again: bool = False
+        self, request: Request, window: Window, again: bool = False
     ) -> Callable[[], Block]:
         """Queue a window's work, and give the function that waits for its block.
 
         A token that overflows is NaN, and so are its results. The values' sum comes back with
         them as a flag, and the window then runs `again`, with such tokens corrected.
         """
-        arrays, selection, pooling = self.arrays, wanted.selection, wanted.pooling
+        arrays, layers, pooling = self.arrays, request.layers, request.pooling
+        records, text, lengths, kept = window
         with np.errstate(over="ignore", invalid="ignore"):
             if again:
-                values = self._run(text, selection, correct=True)
+                values = self._run(text, layers, correct=True)
             else:
-                values = self._queue.run(text, selection, self._run, self._copy)
-            values = selection.combine(values)
+                values = self._queue.run(text, layers, self._run, self._copy)
+            if kept is not None:
+                values = values[:, arrays.index(kept)]
+            values = layers.combine(values)
             if pooling is not None:
-                values = arrays.pool(values, text.lengths, pooling)
-            if not selection.keep_axis:
+                values = arrays.pool(values, lengths, pooling)
+            if not layers.keep_axis:
                 values = values[0] if pooling is None else values[:, 0]
-            if wanted.normalize:
+            if request.normalize:
                 values /= ((values * values).sum(-1) ** 0.5).clip(min=1e-12)[..., None]
-            values = arrays.cast(values, wanted.dtype)
+            values = arrays.cast(values, request.dtype)
             total = arrays.download(arrays.total(values))
         download = copies = None
-        if wanted.shared_bytes is not None:
-            copies = arrays.download_sentences(values, text.lengths, wanted.shared_bytes)
-        elif not wanted.on_device:
+        if request.shared_bytes is not None:
+            copies = arrays.download_sentences(values, lengths, request.shared_bytes)
+        elif not request.on_device:
             download = arrays.download(values)
+        block = partial(Block, records, text, lengths, pooling is not None)
 
         def finish() -> Block:
             if not isfinite(total().item()):
                 if self.backend.may_overflow and not again:
-                    return self._start_block(wanted, text, again=True)()
-                _refuse_not_finite(Block(arrays.to_numpy(values), text, pooling is not None))
-            ready = download() if download else values
-            return Block(ready, text, pooling is not None, copies() if copies else ())
+                    return self._start_block(request, window, again=True)()
+                _refuse_not_finite(block(arrays.to_numpy(values)))
+            return block(download() if download else values, copies() if copies else ())
 
         return finish
 
@@ -326,12 +306,15 @@ class Engine:
 
 def _refuse_not_finite(block: Block) -> None:
     """The sum of finite values can overflow too, so this may find nothing."""
-    for tokens, values in zip(block.text.sentences(), block.views(), strict=True):
+    for record, sentences, values in zip(
+        block.records, block.sentences(), block.views(), strict=True
+    ):
         if np.isfinite(values).all():
             continue
-        subject = f"the vectors of {' '.join(tokens[:20])!r:.60}"
+        subject = f"the vectors of {' '.join(sentences[0][:20])!r:.60}"
         if values.dtype == np.float16 and not np.isnan(values).any():
-            raise ModelError(f"{subject} are beyond the range of float16; use dtype='float32'")
+            problem = f"{subject} are beyond the range of float16; use dtype='float32'"
+            raise Float16RangeError(problem, record)
         raise ModelError(
             f"{subject} are not finite: the model's values overflow, so its weights may be "
             "damaged or its training may have diverged"

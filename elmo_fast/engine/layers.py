@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from elmo_fast.backends.arrays import Array
+from elmo_fast.model import LearnedMix
 
 Layers: TypeAlias = str | int | Sequence[int]
 
-_CHOICES = "'all', 'top', 'average', 'sum', 'concat', an index or a list of indices"
+_CHOICES = "'all', 'top', 'average', 'sum', 'concat', 'learned', an index or a list of indices"
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,17 @@ class LayerSelection:
 
     @classmethod
     def parse(
-        cls, layers: Layers, num_layers: int, weights: Iterable[float] | None = None
+        cls,
+        layers: Layers,
+        num_layers: int,
+        weights: Iterable[float] | None = None,
+        mixes: Sequence[LearnedMix] = (),
     ) -> "LayerSelection":
+        """From a caller's `layers` and `layer_weights`. `mixes` are those that the model holds."""
+        if isinstance(layers, str) and layers.partition(":")[0] == "learned":
+            if weights is not None:
+                raise ValueError("'learned' has its own weights, so leave out layer_weights")
+            layers, weights = "all", _learned_weights(layers.partition(":")[2], mixes)
         if weights is not None:
             return _weighted(cls.parse(layers, num_layers), weights)
         if isinstance(layers, str):
@@ -102,6 +112,32 @@ def _weighted(selection: LayerSelection, given: Any) -> LayerSelection:
     used = {place: float(weight) for place, weight in enumerate(weights) if weight} or {0: 0.0}
     groups = tuple((layers[place],) for place in used)
     return LayerSelection(groups, keep_axis=False, weights=tuple(used.values()))
+
+
+def _learned_weights(name: str, mixes: Sequence[LearnedMix]) -> tuple[float, ...]:
+    if not mixes:
+        raise ValueError(
+            "layers is 'learned', but this model holds no learned mix of its layers. Only the "
+            "checkpoint of a task that was trained on ELMo does; otherwise take 'average'"
+        )
+    chosen = [mix for mix in mixes if name in ("", mix.name)]
+    if len(chosen) != 1:
+        problem = f"has no mix {name!r}" if name else f"holds {len(mixes)} learned mixes"
+        names = ", ".join(f"'learned:{mix.name}'" for mix in mixes)
+        raise ValueError(f"this model {problem}; give layers as one of {names}")
+    [mix] = chosen
+    if mix.layer_norm:
+        raise ValueError(
+            f"the mix {mix.name!r} was learned with layer norm, which would make a sentence's "
+            "vectors depend on its batch. elmo_fast.Elmo computes that as AllenNLP did"
+        )
+    if mix.layer_norm is None:
+        raise ValueError(
+            f"nothing records whether the mix {mix.name!r} was learned with layer norm. Load the "
+            "task's whole archive, with its config.json; or, if you know that it had none, give "
+            f"the layer weights {','.join(f'{weight:.8g}' for weight in mix.weights)}"
+        )
+    return mix.weights
 
 
 def _layer_index(layer: Any, num_layers: int) -> int:

@@ -66,21 +66,22 @@ class Scorer:
         # A logit and its normaliser round differently, which could lift a certainty above 1.
         return _finite(scores).clip(max=0).astype(np.float32)
 
-    def distribution(self, vector: Array) -> np.ndarray:
-        """(words,) float64: every word's log probability after one vector."""
+    def log_products(self, forward: Array, backward: Array) -> np.ndarray:
+        """(rows, words) float32: each word's log probability in one direction plus the other's.
 
-        def logits(weight: Array, bias: Array) -> np.ndarray:
-            return self._to_host((weight @ vector) + bias)
-
-        with np.errstate(over="ignore", invalid="ignore"), _own_precision(vector):
-            scores = _finite(logits(self._weight, self._bias))
-            head = scores[self._parts[0]]
-            if len(self._cutoffs):
-                shares = _finite(logits(self._cluster_weight, self._cluster_bias))
-                head = np.concatenate([head, shares])
-                for share, part in zip(shares, self._parts[1:], strict=True):
-                    scores[part] += share - np.logaddexp.reduce(scores[part])
-            return scores - np.logaddexp.reduce(head)
+        Each row is off by a constant of its own. Logits are linear in the vector, so one product
+        serves both directions.
+        """
+        both = forward + backward
+        with np.errstate(over="ignore", invalid="ignore"), _own_precision(both):
+            scores = self._arrays.to_numpy(both @ self._weight.T + 2 * self._bias)
+            for cluster, part in enumerate(self._parts[1:]):
+                share = both @ self._cluster_weight[cluster] + 2 * self._cluster_bias[cluster]
+                offsets = self._to_host(share)
+                for vectors in forward, backward:
+                    offsets -= self._normalizers(vectors, self._weight[part], self._bias[part])
+                scores[:, part] += offsets.astype(np.float32)[:, None]
+        return _finite(scores)
 
     def _head_normalizers(self, vectors: Array) -> np.ndarray:
         head = self._parts[0]

@@ -1,52 +1,88 @@
-"""Reading ahead. A window is the run of consecutive sentences that are computed together."""
+"""Reading ahead. A window is the run of consecutive records that are computed together."""
 
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from elmo_fast.text import numbering
-from elmo_fast.text.sentences import Sentence, Tokenizer, numbered, tokens_of
+import numpy as np
+
+from elmo_fast.engine.request import Record, sentence_counts
+from elmo_fast.text.numbering import NumberedText
+from elmo_fast.text.sentences import Sentence, Tokenizer, tokens_of
+from elmo_fast.text.tokenizers import counter_of
 
 MAX_WINDOW_CHARACTERS = 4_000_000  # a token's length has no limit, so their number is no bound
 
 _Item = TypeVar("_Item")
 
 
-def windows(
-    sentences: Iterable[Sentence],
-    tokenizer: Tokenizer | None,
-    max_tokens: int,
-    held_characters: Iterator[int],
-    first_tokens: int,
-) -> Iterator[list[Sentence]]:
-    """Checked sentences, within both budgets. A larger sentence has a window to itself.
+class Window(NamedTuple):
+    records: list[Any]
+    text: NumberedText  # their sentences
+    lengths: np.ndarray  # (records,) how many of each one's tokens are wanted
+    kept: np.ndarray | None  # the places of those tokens in `text`, unless all are wanted
 
-    The budget of tokens starts at `first_tokens`, and doubles with each window.
+    @classmethod
+    def of(cls, records: list[Any], sentences: list[Sentence]) -> "Window":
+        text = NumberedText.of(sentences)
+        lengths = text.lengths
+        if len(sentences) > len(records):
+            counts = np.array(sentence_counts(records))
+            lengths = np.add.reduceat(lengths, counts.cumsum() - counts)
+        if type(records[0]) is not Record or records[0].keep is None:
+            return cls(records, text, lengths, None)
+        starts = lengths.cumsum() - lengths
+        lengths = np.array([len(record.keep) for record in records])
+        kept = np.concatenate([record.keep for record in records]) + starts.repeat(lengths)
+        return cls(records, text, lengths, kept)
+
+    def halves(self) -> tuple["Window", "Window"]:
+        records, middle = self.records, len(self.records) // 2
+        sentences: Any = self.text.sentences()
+        cut = sum(sentence_counts(records[:middle]))
+        first = Window.of(records[:middle], sentences[:cut])
+        return first, Window.of(records[middle:], sentences[cut:])
+
+
+def windows(
+    records: Iterable[Any], tokenizer: Tokenizer, max_tokens: int, first_tokens: int
+) -> Iterator[Window]:
+    """Whole records, within a budget of tokens and one of characters.
+
+    A larger record has a window to itself. The budget of tokens starts at `first_tokens`, and
+    doubles with each window.
     """
-    count_tokens = numbering.count_tokens
-    window: list[Sentence] = []
-    window_tokens, window_characters, budget = 0, 0, first_tokens
+    count_if_split = counter_of(tokenizer)
+    taken: list[Any] = []
+    sentences: list[Sentence] = []  # of `taken` up to `end`, and then of the record in hand
+    end, window_tokens, window_characters, budget = 0, 0, 0, first_tokens
     try:
-        for number, sentence in numbered(sentences):
-            if tokenizer is None and isinstance(sentence, str):
-                tokens, characters = count_tokens(sentence), len(sentence)
-            else:
-                sentence, characters = tokens_of(sentence, number, tokenizer)
-                tokens = len(sentence)
-            tokens = tokens or 1  # an endless run of empty sentences must end a window too
-            characters += next(held_characters)
+        for number, record in enumerate(records):
+            is_bare = type(record) is not Record
+            tokens, characters = 0, 0 if is_bare else record.characters
+            for sentence in (record,) if is_bare else record.sentences:
+                # A string that is already split at spaces stays a string, which is far quicker.
+                if isinstance(sentence, str) and (count := count_if_split(sentence)) >= 0:
+                    characters += len(sentence)
+                else:
+                    sentence, size = tokens_of(sentence, number, tokenizer)
+                    count, characters = len(sentence), characters + size
+                tokens += count or 1  # an endless run of empty sentences must end a window too
+                sentences.append(sentence)
             window_tokens += tokens
             window_characters += characters
-            if window and (window_tokens > budget or window_characters > MAX_WINDOW_CHARACTERS):
-                yield window
-                window, window_tokens, window_characters = [], tokens, characters
+            if taken and (window_tokens > budget or window_characters > MAX_WINDOW_CHARACTERS):
+                full, taken, sentences = Window.of(taken, sentences[:end]), [], sentences[end:]
+                window_tokens, window_characters = tokens, characters
                 budget = min(2 * budget, max_tokens)
-            window.append(sentence)
+                yield full
+            taken.append(record)
+            end = len(sentences)
     except Exception:
-        if window:  # a lazy source cannot give these again
-            yield window
+        if taken:  # a lazy source cannot give these again
+            yield Window.of(taken, sentences[:end])
         raise
-    if window:
-        yield window
+    if taken:
+        yield Window.of(taken, sentences)
 
 
 def one_ahead(items: Iterable[_Item]) -> Iterator[_Item]:

@@ -6,8 +6,8 @@ from elmo_fast.corpus.job.embedding import Embedding
 
 
 @pytest.fixture(scope="session")
-def encoder(tiny_model):
-    return Encoder(tiny_model)
+def encoder(tiny_folder):
+    return Encoder(tiny_folder)
 
 
 @pytest.fixture

@@ -17,10 +17,10 @@ import torch
 from benchmarks.seeded import seeded_model
 from elmo_fast import Encoder
 from elmo_fast.checkpoints import load_model
-from elmo_fast.corpus.job.embedding import fingerprint
 from elmo_fast.corpus.writers import hdf5
 from elmo_fast.engine import batches
 from elmo_fast.model import Model
+from elmo_fast.model.fingerprint import fingerprint
 from elmo_fast.model.weights import TOKEN_PROJECTION
 from tests.corpus import files
 from tests.corpus.files import LINES, datasets, labels, record, sentence_index, write_lines
@@ -46,7 +46,7 @@ def test_the_layout_is_allennlps_and_the_numbers_are_the_references(embed, tiny_
         assert (file["sentence_to_index"].shape, file["sentence_to_index"].dtype) == ((1,), object)
     tokens = sum(map(len, sentences))
     assert f"9 records, {tokens} tokens, 1 cut" in printed
-    assert printed.endswith("tokens/s\n")
+    assert printed.endswith(f"tokens/s\nfirst tokens: {sentences[0]}\n")
     assert record("out.h5")["counts"] == {"records": 9, "tokens": tokens, "cut_tokens": 1}
     assert files.names() == ["in.txt", "out.h5"]
 
@@ -83,6 +83,40 @@ def test_pooling(embed, encoder, small_batches, flags, layers, pooling):
     assert record("out.npy") == record("out.h5")
 
 
+def test_raw_prose_is_split_only_for_pooled_results(embed, encoder):
+    write_lines("in.txt", ["A fine film."])
+    assert "first tokens: ['A', 'fine', 'film', '.']" in embed("in.txt out.npy --pooling mean")
+    assert_close(np.load("out.npy"), encoder.encode([["A", "fine", "film", "."]]), "exact")
+    assert "first tokens: ['A', 'fine', 'film.']" in embed("in.txt out.h5")
+
+
+@pytest.mark.parametrize(
+    "name", ["out.npz", "out.csv", "out.txt", "out.pt", "out.h5.gz", "out.JSON"]
+)
+def test_a_name_that_promises_another_format_is_refused(embed, name):
+    write_lines("in.txt")
+    assert "Name the output .h5" in embed(f"in.txt {name}", 1)
+    assert files.names() == ["in.txt"]
+
+
+@pytest.mark.parametrize("name", ["out.h5", "out.parquet"])
+def test_forget_sentences_stores_no_text(embed, name):
+    write_lines("in.txt", ["a confidential remark"])
+    embed(f"in.txt {name}")
+    assert b"confidential" in Path(name).read_bytes()
+    embed(f"in.txt {name} --forget-sentences --overwrite")
+    assert b"confidential" not in Path(name).read_bytes()
+
+
+def test_a_folder_is_read_in_sorted_order_and_gets_no_output(embed, encoder):
+    os.mkdir("in")
+    write_lines("in/b.txt", LINES[3:6])
+    write_lines("in/a.txt", LINES[:3])
+    embed("in out.h5")
+    assert_close(vectors("out.h5"), encoder.embed(LINES[:6]), "exact")
+    assert "would be read as part of in" in embed("in in/out.h5", 1)
+
+
 def test_float16_is_float32_rounded(embed):
     write_lines("in.txt", LINES[:9])
     embed("in.txt full.h5 --pooling mean")
@@ -117,7 +151,7 @@ def test_the_flags_of_allennlp_elmo(embed, encoder, tiny_folder, monkeypatch):
     printed = embed(
         f"in.txt out.hdf5 --top --options-file {tiny_folder}/options.json --weight-file "
         f"{tiny_folder}/weights.hdf5 --batch-size 3 --cuda-device -1 --forget-sentences "
-        "--file-friendly-logging --vocab-path unused",
+        "--file-friendly-logging",
         model=None,
     )
     assert max(rows) == 3
@@ -302,7 +336,7 @@ def test_a_job_outlives_its_standard_error(embed, tiny_folder, stream):
     os.close(reading)
     command = [sys.executable, "-m", "elmo_fast", "embed", "in.txt", "out.h5", "--model"]
     status = subprocess.call(
-        [*command, tiny_folder, "--file-friendly-logging", "--vocab-path", "gives a warning"],
+        [*command, tiny_folder, "--file-friendly-logging"],
         stdout=writing,
         stderr=writing,
         preexec_fn=(lambda: os.closerange(1, 3)) if stream == "closed" else None,

@@ -10,6 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from elmo_fast import Encoder
+from elmo_fast.corpus import writers
+from elmo_fast.corpus.job.embedding import Embedding
+from elmo_fast.corpus.writers import parquet_pages
 from tests.corpus import files
 from tests.corpus.files import LINES, write_lines
 from tests.support.compare import assert_close
@@ -63,6 +66,28 @@ def test_shards_join_by_their_record_numbers(embed):
         embed(f"in.txt {shard}.parquet --pooling mean --shard {shard}/3")
     joined = pq.read_table([f"{shard}.parquet" for shard in range(3)]).sort_by("record")
     assert joined.to_pylist() == pq.read_table("out.parquet").to_pylist()
+
+
+@pytest.mark.parametrize("flags", ["--all", "--top", "--all --pooling mean", "--pooling max"])
+@pytest.mark.parametrize("dtype", ["float32", "float16"])
+def test_rows_over_many_pages_are_hdf5s(embed, monkeypatch, flags, dtype):
+    monkeypatch.setattr(parquet_pages, "_PAGE_BYTES", 1000)
+    write_lines("in.txt", ["", *LINES, "long " * 300, ""])
+    for name in "out.h5", "out.parquet":
+        embed(f"in.txt {name} {flags} --output-dtype {dtype}")
+    expected = list(files.datasets("out.h5").values())
+    assert [np.array(row).tolist() for row in column("embedding")] == [e.tolist() for e in expected]
+    if dtype == "float32":
+        assert pl.read_parquet("out.parquet")["embedding"].to_list() == column("embedding")
+
+
+def test_a_record_too_long_for_a_page_is_refused_before_any_work(embed, monkeypatch):
+    monkeypatch.setattr(writers, "MAX_ROW_BYTES", 100 * 3 * 32 * 4)
+    monkeypatch.setattr(Embedding, "blocks", None)
+    write_lines("in.txt", [*LINES * 500, "a " * 101])
+    assert "line 30001: the record has 101 tokens; the limit is 100" in embed(
+        "in.txt out.parquet", 1
+    )
 
 
 def test_no_records(embed):

@@ -28,6 +28,7 @@ OUTPUTS = [
     "out.h5 --use-sentence-keys",
     "out.npy --pooling mean --use-sentence-keys",
     "out.parquet --top",
+    "out.parquet --words words.txt",
 ]
 
 
@@ -60,6 +61,7 @@ def strike(processes, fault, words, moment):
 def check_moments(processes, tiny_folder, fault, output, choose):
     name = output.split()[0]
     words = f"embed in.txt {output} --model {tiny_folder} --resume --overwrite --quiet".split()
+    write_lines("words.txt", ["w0", "absent"])
     write_lines("in.txt", ["an earlier run"])
     faults.run(words)
     earlier = {path: path.read_bytes() for path in Path().glob(f"{name}*")}
@@ -67,6 +69,9 @@ def check_moments(processes, tiny_folder, fault, output, choose):
     status, changes = faults.run(words)
     assert status == 0
     expected, listing = contents(name), files.names()
+    read = {".h5": files.datasets, ".npy": np.load}.get(Path(name).suffix, pq.read_table)
+    rows = len(read(name))
+    assert rows >= 26 or "--words" in output
 
     struck = resumed = 0
     moments = choose(changes)
@@ -75,8 +80,7 @@ def check_moments(processes, tiny_folder, fault, output, choose):
             path.write_bytes(data)
         struck += strike(processes, fault, words, moment)
         if Path(name).read_bytes() != earlier[Path(name)]:
-            read = {".h5": files.datasets, ".npy": np.load}.get(Path(name).suffix, pq.read_table)
-            assert len(read(name)) == 26, f"an unfinished output at change {moment}"
+            assert len(read(name)) == rows, f"an unfinished output at change {moment}"
         resumed += Path(f"{name}.partial/checkpoint").exists()
         if moment % 3 == 0:
             strike(processes, fault, words, moment % 17)  # again, while it recovers
@@ -104,7 +108,7 @@ def test_a_fault_at_some_moments(processes, tiny_folder, fault, output):
 @pytest.mark.slow
 @pytest.mark.usefixtures("embed")
 @pytest.mark.parametrize(
-    ("fault", "output"), [*(("kill", output) for output in OUTPUTS[1:]), ("full disk", OUTPUTS[0])]
+    ("fault", "output"), [*(("kill", output) for output in OUTPUTS[1:4]), ("full disk", OUTPUTS[0])]
 )
 def test_a_fault_at_every_moment(processes, tiny_folder, fault, output):
     check_moments(processes, tiny_folder, fault, output, lambda changes: range(len(changes)))
@@ -118,11 +122,11 @@ def interrupted(embed, small_batches, monkeypatch):
         batches, blocks = [], Embedding.blocks
 
         def interrupting(*arguments):
-            for batch, block in blocks(*arguments):
-                batches.append(batch.numbers)
+            for block in blocks(*arguments):
+                batches.append(block.records)
                 if len(batches) == 3:
                     signal.raise_signal(signal.SIGINT)
-                yield batch, block
+                yield block
 
         with monkeypatch.context() as patches:
             patches.setattr(Embedding, "blocks", interrupting)
@@ -191,7 +195,7 @@ def test_a_pipe_must_begin_as_it_did(embed, interrupted, monkeypatch):
     assert contents("out.h5") == contents("whole.h5")
 
 
-@pytest.mark.parametrize("output", OUTPUTS[::2])
+@pytest.mark.parametrize("output", OUTPUTS[:3:2])
 def test_a_finished_job_is_left_alone(embed, output):
     write_lines("in.txt", LINES[:3])
     embed(f"in.txt {output} --resume")
@@ -211,7 +215,7 @@ DAMAGE = {
 
 @pytest.mark.parametrize("damage", DAMAGE)
 @pytest.mark.parametrize("name", ["checkpoint", "vectors", "notes"])
-@pytest.mark.parametrize("output", OUTPUTS[::2])
+@pytest.mark.parametrize("output", OUTPUTS[:3:2])
 def test_a_damaged_partial_output_is_refused(embed, interrupted, output, name, damage):
     interrupted(f"in.txt {output}")
     path = Path(f"{output.split()[0]}.partial", name)

@@ -3,7 +3,6 @@
 import pytest
 
 from elmo_fast import Encoder
-from elmo_fast.encoder import engine_of
 from tests.support.compare import assert_close
 from tests.support.models import SENTENCES, reference_vectors
 
@@ -12,6 +11,6 @@ from tests.support.models import SENTENCES, reference_vectors
 @pytest.mark.parametrize("warm_up", [[], SENTENCES[:2]])
 def test_without_markers(tiny_model, backend, warm_up):
     encoder = Encoder(tiny_model, backend=backend, device="cpu", compute_type="float32")
-    engine_of(encoder).start_after([[], *warm_up], markers=False)
+    encoder._engine.start_after([[], *warm_up], markers=False)
     expected = reference_vectors(tiny_model, SENTENCES, warm_up, markers=False)
     assert_close(encoder.embed(SENTENCES), expected, "float32")

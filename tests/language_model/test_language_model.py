@@ -9,9 +9,9 @@ import pytest
 import torch
 
 from benchmarks.seeded import seeded_model
-from elmo_fast import Encoder, LanguageModel, ModelError, language_model
+from elmo_fast import Encoder, LanguageModel, ModelError
 from elmo_fast.checkpoints import softmax_file
-from elmo_fast.engine import scoring
+from elmo_fast.engine import scoring, sentence_scores
 from elmo_fast.model.softmax import SPECIAL_WORDS
 from tests.support.compare import assert_close
 from tests.support.models import CONFIGS, SENTENCES, random_sentences
@@ -39,7 +39,7 @@ def test_scores(backend, config):
 
 @on_both
 def test_adaptive_softmax_after_a_warm_up_in_small_blocks(tiny_model, backend, monkeypatch):
-    monkeypatch.setitem(language_model._BLOCKS, "max_tokens", 12)
+    monkeypatch.setattr(sentence_scores, "_BLOCK_TOKENS", 12)
     monkeypatch.setattr(scoring, "_TARGETS_AT_ONCE", 5)
     monkeypatch.setattr(scoring, "_HOST_BLOCK", (7, 4))
     model, text = with_softmax(tiny_model, cutoffs=CUTOFFS), TEXT + random_sentences(8, 9)
@@ -104,12 +104,41 @@ def test_substitutes(tiny_model, backend, cutoffs, position):
     model, tokens = with_softmax(tiny_model, cutoffs=cutoffs), SENTENCES[1]
     products = np.exp(reference_distributions(model, tokens)[:, :-1][:, position].sum(0))
     expected = {w: p for w, p in zip(WORDS, products, strict=True) if w not in SPECIAL_WORDS}
+    expected = {word: p * (rank + 2.7) for rank, (word, p) in enumerate(expected.items(), 1)}
     lm = build(model, backend)
     found = lm.substitutes(" ".join(tokens), position, k=1000)
     assert [word for word, _ in found] == sorted(expected, key=expected.get, reverse=True)
     shares = np.array([expected[word] for word, _ in found]) / sum(expected.values())
     assert_close(np.log([share for _, share in found]), np.log(shares), "scores")
-    assert lm.substitutes(tokens, position) == found[:10]
+    assert lm.substitutes(tokens, position=position) == found[:10]
+
+
+@on_both
+@pytest.mark.parametrize("cutoffs", [(), CUTOFFS])
+def test_substitutes_of_many_sentences_are_those_of_each(tiny_model, backend, cutoffs, monkeypatch):
+    monkeypatch.setattr(sentence_scores, "_BLOCK_TOKENS", 30)
+    monkeypatch.setattr(sentence_scores, "_SCORES_AT_ONCE", 3 * len(WORDS))
+    lm = build(with_softmax(tiny_model, cutoffs=cutoffs), backend)
+    text = [tokens for tokens in random_sentences(20, 9) if tokens]
+    positions = [(7 * n) % (2 * len(tokens)) - len(tokens) for n, tokens in enumerate(text)]
+    together = lm.substitutes(iter(text), np.array(positions), k=4)
+    for found, tokens, position in zip(together, text, positions, strict=True):
+        alone = dict(lm.substitutes(tokens, position, k=4))
+        assert [word for word, _ in found] == list(alone)
+        assert_close(np.log([p for _, p in found]), np.log(list(alone.values())), "scores")
+    assert lm.substitutes([], []) == []
+    assert lm.words == WORDS
+
+
+def test_a_frequent_word_is_not_everyones_substitute():
+    found = LanguageModel("demo").substitutes("They play football on Sunday .", 1, k=3)
+    assert "the" not in dict(found)
+
+
+def test_perplexity_splits_raw_prose_and_score_does_not(model):
+    lm = build(model)
+    assert lm.perplexity(["The old bank."]) == lm.perplexity([["The", "old", "bank", "."]])
+    assert lm.score("The old bank.").shape == (2, len(lm.tokenize("The old bank.")) + 1) == (2, 4)
 
 
 @pytest.mark.parametrize(
@@ -120,6 +149,9 @@ def test_substitutes(tiny_model, backend, cutoffs, position):
         (("", 0), IndexError, "has 0 tokens"),
         (("a b", 0, 0), ValueError, "k is 0"),
         (("a b", "a"), TypeError, "position is 'a'"),
+        ((["a b", "c"], [1, 1]), IndexError, "position is 1, but sentence 1 has 1 tokens"),
+        ((["a b", "c"], [1]), ValueError, "2 sentences, but 1 positions"),
+        (("a b",), TypeError, "give one position"),
     ],
 )
 def test_bad_arguments_of_substitutes(model, arguments, error, message):

@@ -2,7 +2,7 @@
 
 `vectors` becomes the output, and `notes` gathers what describes it. `checkpoint` is replaced in
 one step. It holds a line of JSON with the job's own state and the snapshots that put those two
-files back, then the snapshots' pages, and then the CRC-32 of all that. Format 1 has no checksums.
+files back, then the snapshots' pages, and then the CRC-32 of all that.
 """
 
 import json
@@ -13,11 +13,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from elmo_fast import migrations
 from elmo_fast.corpus.job.staged_file import PAGE_BYTES, Snapshot, StagedFile
 from elmo_fast.files import move_into_place
 from elmo_fast.locks import exclusive
 
-_VERSION = 2
+_VERSION = 3
 _FILES = ("vectors", "notes")
 _CHECKPOINT, _NEXT_CHECKPOINT, _LOCK = "checkpoint", "checkpoint.next", "lock"
 _OWN_NAMES = (_CHECKPOINT, _NEXT_CHECKPOINT, *_FILES, _LOCK)
@@ -139,18 +140,18 @@ class PartialOutput:
 
 
 def _parse(checkpoint: bytes) -> tuple[Any, list[Snapshot]]:
+    checkpoint = migrations.job_checkpoint(checkpoint)
     line, _, rest = checkpoint.partition(b"\n")
     saved, snapshots, start = json.loads(line), [], 0
     if saved["version"] > _VERSION:
         raise ValueError("it was written by a later release")
-    for size, offsets, *checksum in saved["snapshots"]:
+    for size, offsets, checksum in saved["snapshots"]:
         starts = range(start, start + PAGE_BYTES * len(offsets), PAGE_BYTES)
         pages = {
             offset: rest[k : k + PAGE_BYTES] for offset, k in zip(offsets, starts, strict=True)
         }
-        snapshots.append(Snapshot(size, pages, *checksum or [None]))
+        snapshots.append(Snapshot(size, pages, checksum))
         start = starts.stop
-    crc = b"" if saved["version"] == 1 else zlib.crc32(checkpoint[:-4]).to_bytes(4, "little")
-    if len(rest) < start or rest[start:] != crc:
+    if rest[start:] != zlib.crc32(checkpoint[:-4]).to_bytes(4, "little"):
         raise ValueError(f"the file {_CHECKPOINT} is damaged")
     return saved, snapshots

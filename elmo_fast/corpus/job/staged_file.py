@@ -24,7 +24,7 @@ _WORD_FACTORS = np.arange(1, PAGE_BYTES // 4, 2, dtype=np.uint64) ** 13  # odd, 
 class Snapshot(NamedTuple):
     size: int = 0
     pages: Mapping[int, bytes | bytearray] = {}  # by their offsets
-    checksum: int | None = 0  # None in format 1
+    checksum: int | None = 0  # None where the release that wrote it kept none
 
 
 class StagedFile(io.RawIOBase):

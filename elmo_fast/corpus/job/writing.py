@@ -1,14 +1,13 @@
 """An output while it is written: on a thread of its own, with checkpoints."""
 
+import sys
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from elmo_fast.corpus.corpus import Batch, Corpus
+from elmo_fast.corpus.corpus import Corpus
 from elmo_fast.corpus.job.partial_output import PartialOutput
 from elmo_fast.corpus.writers import Output
 
@@ -23,10 +22,29 @@ _MOST_SECONDS, _MOST_HELD_BYTES = 60.0, 16 << 20
 
 @dataclass(frozen=True)
 class Progress:
-    records: int = 0
-    tokens: int = 0
+    records: int = 0  # of the shard, up to the last one written
+    tokens: int = 0  # that the model read
     cut_tokens: int = 0
+    uses: Mapping[str, int] = field(default_factory=dict)  # how often each of `--words` was found
     digest: str | None = None  # of the corpus up to the last record written
+
+
+class Printing:
+    """Standard output, where each block goes at once and nothing can be resumed."""
+
+    def __init__(self, output: Output, corpus: Corpus) -> None:
+        self._file = sys.stdout.buffer  # UTF-8, whatever the locale
+        self._writer = output.writer(self._file, None, corpus, (), pooled=False)
+
+    def add(self, block: "Block", progress: Progress) -> None:
+        self._writer.add(block)
+        self._file.flush()
+
+    def finish(self, record: Mapping[str, Any]) -> None:
+        pass
+
+    def close(self) -> None:
+        pass
 
 
 class Writing:
@@ -38,27 +56,25 @@ class Writing:
         partial: PartialOutput,
         corpus: Corpus,
         vector_shape: tuple[int, ...],
-        job: Mapping[str, Any],
+        state: Mapping[str, Any],
         progress: Progress,
     ) -> None:
-        self._output, self._partial, self._corpus, self._job = output, partial, corpus, job
-        self.progress = self._saved = progress
+        """Each checkpoint holds `state` and the progress."""
+        self._output, self._partial, self._corpus, self._state = output, partial, corpus, state
+        self._progress = self._saved = progress
         self._saved_at = time.monotonic()
         self._writer: Any = None
-        self._is_sound = True  # whether the files hold whole batches
+        self._is_sound = True  # whether the files hold whole blocks
         self._thread = ThreadPoolExecutor(1, "elmo-fast-writer")
         self._pending: Future[None] = self._thread.submit(self._guarded, self._open, vector_shape)
 
-    def add(self, batch: Batch, block: "Block", cut_tokens: int) -> None:
-        """Waits for the batch before, so that they cannot pile up."""
-        self._submit(self._add, batch, block, cut_tokens)
-
-    def wait(self) -> None:
-        self._pending.result()
+    def add(self, block: "Block", progress: Progress) -> None:
+        """Waits for the block before, so that they cannot pile up."""
+        self._submit(self._add, block, progress)
 
     def finish(self, record: Mapping[str, Any]) -> None:
         self._submit(self._finish, record)
-        self.wait()
+        self._pending.result()
 
     def close(self) -> None:
         """Keeps all that was written, if the job is unfinished."""
@@ -67,7 +83,7 @@ class Writing:
         closing.result()
 
     def _submit(self, step: Callable[..., None], *arguments: Any) -> None:
-        self.wait()
+        self._pending.result()
         self._pending = self._thread.submit(self._guarded, step, *arguments)
 
     def _guarded(self, step: Callable[..., None], *arguments: Any) -> None:
@@ -81,42 +97,28 @@ class Writing:
 
     def _open(self, vector_shape: tuple[int, ...]) -> None:
         self._file, self._notes = self._partial.open()
-        pooled = self._job["settings"]["pooling"] is not None
+        pooled = self._state["job"]["settings"]["pooling"] is not None
         files = self._file, self._notes
         self._writer = self._output.writer(*files, self._corpus, vector_shape, pooled)
 
-    def _add(self, batch: Batch, block: "Block", cut_tokens: int) -> None:
-        self._writer.add(batch, self._converted(batch, block))
+    def _add(self, block: "Block", progress: Progress) -> None:
+        self._writer.add(block)
         self._file.check()
         self._notes.check()
-        before = self.progress
-        self.progress = Progress(
-            before.records + len(batch.numbers),
-            before.tokens + len(block.text.tokens),
-            before.cut_tokens + cut_tokens,
-            batch.digests[-1],
-        )
+        self._progress = progress
         seconds, held = time.monotonic() - self._saved_at, self._file.held_bytes
         is_cheap = held * _NEW_BYTES_PER_HELD <= self._file.new_bytes
         if seconds >= (_LEAST_SECONDS if is_cheap else _MOST_SECONDS) or held > _MOST_HELD_BYTES:
+            self._checkpoint()
+
+    def _checkpoint(self) -> None:
+        if self._output.is_resumable:
+            self._writer.flush()
             self._save()
 
-    def _converted(self, batch: Batch, block: "Block") -> "Block":
-        if block.values.dtype == self._output.dtype:
-            return block
-        with np.errstate(over="ignore"):
-            block = block._replace(values=block.values.astype(self._output.dtype))
-        if not np.isfinite(block.values).all():
-            finite = [np.isfinite(values).all() for values in block.views()]
-            problem = f"its vectors are too large for --output-dtype {self._output.dtype}"
-            raise self._corpus.error(batch.lines[finite.index(np.False_)], problem)
-        return block
-
     def _save(self, complete: bool = False) -> None:
-        if not complete:
-            self._writer.flush()
-        self._partial.save({"job": self._job, "progress": asdict(self.progress)}, complete)
-        self._saved, self._saved_at = self.progress, time.monotonic()
+        self._partial.save({**self._state, "progress": asdict(self._progress)}, complete)
+        self._saved, self._saved_at = self._progress, time.monotonic()
 
     def _finish(self, record: Mapping[str, Any]) -> None:
         self._writer.finish(record)
@@ -126,7 +128,7 @@ class Writing:
     def _close(self) -> None:
         if self._writer is not None:
             try:
-                if self._is_sound and self.progress != self._saved:
-                    self._guarded(self._save)
+                if self._is_sound and self._progress != self._saved:
+                    self._guarded(self._checkpoint)
             finally:
                 self._writer.close()

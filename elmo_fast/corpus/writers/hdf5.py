@@ -16,7 +16,6 @@ import h5py
 import numpy as np
 from h5py import h5a, h5d, h5p, h5s, h5t
 
-from elmo_fast.corpus.corpus import Batch
 from elmo_fast.corpus.keys import Keys
 from elmo_fast.corpus.readers.records import text_of
 from elmo_fast.files import replacing
@@ -70,19 +69,18 @@ class Hdf5Writer:
         self._link = h5p.create(h5p.LINK_CREATE)
         self._link.set_char_encoding(h5t.CSET_UTF8)
 
-    def add(self, batch: Batch, block: "Block") -> None:
-        columns = batch.numbers, batch.keys, batch.names, batch.headers, batch.rows, block.views()
-        for place, (number, key, name, header, row, vectors) in enumerate(
-            zip(*columns, strict=True)
-        ):
+    def add(self, block: "Block") -> None:
+        for record, vectors in zip(block.records, block.views(), strict=True):
+            entry = record.payload
+            number, name, header = entry.number, entry.name, entry.header
             labels: dict[str, Any] = {} if name is None else {"original": name, "record": number}
             labels |= {} if header is None else {"header": header}
-            labels |= {} if row in (None, number) else {"row": row}
+            labels |= {} if entry.row in (None, number) else {"row": entry.row}
             if self._with_tokens:
-                split = batch.splits[place]
-                labels |= {"tokens": batch.tokens(place), "offsets": split.offsets}
+                split = entry.split
+                labels |= {"tokens": entry.tokens(), "offsets": split.offsets}
                 labels |= {"sentences": split.sentence_bounds()} if self._with_sentences else {}
-            self.add_dataset(key or str(number), vectors, text_of(batch.contents[place]), labels)
+            self.add_dataset(entry.key or str(number), vectors, text_of(entry.content), labels)
             self._file.check()  # what a full disk refuses is held in memory
 
     def add_dataset(

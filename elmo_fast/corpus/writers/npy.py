@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.lib import format as npy_format
 
-from elmo_fast.corpus.corpus import Batch, Shard
+from elmo_fast.corpus.corpus import Shard
 
 if TYPE_CHECKING:
     from elmo_fast.engine import Block
@@ -35,11 +35,12 @@ class NpyWriter:
         if not file.seek(0, io.SEEK_END):
             file.write(bytes(len(self._header(0))))
 
-    def add(self, batch: Batch, block: "Block") -> None:
+    def add(self, block: "Block") -> None:
         self._file.write(np.ascontiguousarray(block.values))
-        if batch.names[0] is not None:
+        if block.records[0].payload.name is not None:
+            names = (json.dumps(record.payload.name) for record in block.records)
             opening = ",\n" if self._notes.tell() else '{"ids": [\n'
-            self._notes.write((opening + ",\n".join(map(json.dumps, batch.names))).encode())
+            self._notes.write((opening + ",\n".join(names)).encode())
 
     def flush(self) -> None:
         pass

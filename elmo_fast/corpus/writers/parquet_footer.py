@@ -1,134 +1,63 @@
-"""Joins small Parquet files into one, by editing their footers.
+"""Joins row groups into one Parquet file, by editing their descriptions.
 
 pyarrow cannot add to a file, so a job that used one of its writers could not resume. Instead it
 encodes each row group as a file of its own. The pages are kept as they are, and only the offsets
-in the footer change. A footer is a struct in Thrift's compact protocol, whose fields have numbers.
+in the footer change.
 """
 
-from collections.abc import Iterator
-from typing import TypeAlias
+from collections.abc import Sequence
+
+from elmo_fast.corpus.writers import thrift
+from elmo_fast.corpus.writers.thrift import I64, STRUCT, Struct, list_of, value_of, whole
 
 MAGIC = b"PAR1"
 
-_Struct: TypeAlias = dict[int, tuple[int, bytes]]  # by number: the type, and the encoded value
-
-_TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _STRUCT = range(1, 13)
-_WIDTHS = {_TRUE: 1, _FALSE: 1, _BYTE: 1, _DOUBLE: 8}  # in a list; a field's header is its truth
-_LONG_LIST = 15
-# From parquet.thrift
+# The fields' numbers in parquet.thrift
 _FILE_ROWS, _FILE_GROUPS = 3, 4
-_GROUP_COLUMNS, _GROUP_OFFSET, _GROUP_ORDINAL = 1, 5, 7
+_GROUP_COLUMNS, _GROUP_OFFSET, _GROUP_ORDINAL, _GROUP_SIZES = 1, 5, 7, (2, 6)
 _COLUMN_OFFSET, _COLUMN_METADATA = 2, 3
 _PAGE_OFFSETS = (9, 10, 11)  # of the data, the index and the dictionary
 
 
-def take_apart(file: memoryview, start: int) -> tuple[memoryview, bytes]:
+def take_apart(file: memoryview, start: int) -> tuple[memoryview, Struct]:
     """The pages of a file of one row group, and its description if they are put at `start`."""
     pages, footer = _split(file)
     shift = start - len(MAGIC)
-    [group] = map(_decode, _items(footer[_FILE_GROUPS][1]))
+    [group] = map(thrift.decode, thrift.items(footer[_FILE_GROUPS][1]))
     columns = []
-    for column in map(_decode, _items(group[_GROUP_COLUMNS][1])):
-        metadata = _shifted(_decode(column[_COLUMN_METADATA][1]), _PAGE_OFFSETS, shift)
-        column[_COLUMN_METADATA] = _STRUCT, _encode(metadata)
-        columns.append(_encode(_shifted(column, (_COLUMN_OFFSET,), shift)))
-    group[_GROUP_COLUMNS] = _LIST, _list_header(len(columns)) + b"".join(columns)
+    for column in map(thrift.decode, thrift.items(group[_GROUP_COLUMNS][1])):
+        metadata = _raised(thrift.decode(column[_COLUMN_METADATA][1]), _PAGE_OFFSETS, shift)
+        column[_COLUMN_METADATA] = STRUCT, thrift.encode(metadata)
+        columns.append(thrift.encode(_raised(column, (_COLUMN_OFFSET,), shift)))
+    group[_GROUP_COLUMNS] = list_of(STRUCT, columns)
     group.pop(_GROUP_ORDINAL, None)
-    return pages, _encode(_shifted(group, (_GROUP_OFFSET,), shift))
+    return pages, _raised(group, (_GROUP_OFFSET,), shift)
 
 
-def ending(empty_file: memoryview, rows: int, groups: int, descriptions: bytes) -> bytes:
+def with_column(group: Struct, metadata: Struct, size: int) -> bytes:
+    """A row group's description, with one more column of so many bytes."""
+    column = {_COLUMN_OFFSET: whole(I64, 0), _COLUMN_METADATA: (STRUCT, thrift.encode(metadata))}
+    columns = [*thrift.items(group[_GROUP_COLUMNS][1]), thrift.encode(column)]
+    group[_GROUP_COLUMNS] = list_of(STRUCT, columns)
+    return thrift.encode(_raised(group, _GROUP_SIZES, size))
+
+
+def ending(empty_file: memoryview, rows: int, descriptions: Sequence[bytes]) -> bytes:
     """What follows the pages. `empty_file` gives the schema and the metadata."""
     _, footer = _split(empty_file)
-    footer[_FILE_ROWS] = _I64, _varint(2 * rows)
-    footer[_FILE_GROUPS] = _LIST, _list_header(groups) + descriptions
-    encoded = _encode(footer)
+    footer[_FILE_ROWS], footer[_FILE_GROUPS] = whole(I64, rows), list_of(STRUCT, descriptions)
+    encoded = thrift.encode(footer)
     return encoded + len(encoded).to_bytes(4, "little") + MAGIC
 
 
-def _split(file: memoryview) -> tuple[memoryview, _Struct]:
+def _split(file: memoryview) -> tuple[memoryview, Struct]:
     end = len(file) - 4 - len(MAGIC)
     start = end - int.from_bytes(file[end : end + 4], "little")
-    return file[len(MAGIC) : start], _decode(bytes(file[start:end]))
+    return file[len(MAGIC) : start], thrift.decode(bytes(file[start:end]))
 
 
-def _shifted(struct: _Struct, numbers: tuple[int, ...], shift: int) -> _Struct:
+def _raised(struct: Struct, numbers: tuple[int, ...], amount: int) -> Struct:
     for number in struct.keys() & numbers:
-        if doubled := _read_varint(struct[number][1], 0)[0]:  # 0 stands for none
-            struct[number] = _I64, _varint(doubled + 2 * shift)  # Thrift doubles positive numbers
+        if value := value_of(struct[number]):  # 0 stands for none
+            struct[number] = whole(I64, value + amount)
     return struct
-
-
-def _decode(data: bytes) -> _Struct:
-    return {number: (kind, data[start:end]) for number, kind, start, end in _fields(data, 0)}
-
-
-def _encode(struct: _Struct) -> bytes:
-    parts: list[bytes] = []
-    last = 0
-    for number, (kind, value) in sorted(struct.items()):
-        step, last = number - last, number
-        parts += (
-            bytes([step << 4 | kind]) if step < 16 else bytes([kind]) + _varint(2 * number),
-            value,
-        )
-    return b"".join(parts) + b"\0"
-
-
-def _fields(data: bytes, place: int) -> Iterator[tuple[int, int, int, int]]:
-    """Each one's number, type, start and end."""
-    number = 0
-    while header := data[place]:
-        (step, kind), start = divmod(header, 16), place + 1
-        number += step
-        if not step:
-            doubled, start = _read_varint(data, start)
-            number = doubled // 2
-        place = start if kind in (_TRUE, _FALSE) else _end(data, start, kind)
-        yield number, kind, start, place
-
-
-def _items(data: bytes) -> Iterator[bytes]:
-    count, kind, start = _read_list_header(data, 0)
-    for _ in range(count):
-        end = _end(data, start, kind)
-        yield data[start:end]
-        start = end
-
-
-def _end(data: bytes, place: int, kind: int) -> int:
-    """Of the value that starts at `place`. Parquet has no maps."""
-    if kind in _WIDTHS:
-        return place + _WIDTHS[kind]
-    if kind == _STRUCT:
-        return 1 + max((end for *_, end in _fields(data, place)), default=place)
-    if kind in (_LIST, _SET):
-        count, kind, place = _read_list_header(data, place)
-        for _ in range(count):
-            place = _end(data, place, kind)
-        return place
-    value, place = _read_varint(data, place)
-    return place + value if kind == _BINARY else place
-
-
-def _list_header(structs: int) -> bytes:
-    first = bytes([min(structs, _LONG_LIST) << 4 | _STRUCT])
-    return first + _varint(structs) if structs >= _LONG_LIST else first
-
-
-def _read_list_header(data: bytes, place: int) -> tuple[int, int, int]:
-    (count, kind), place = divmod(data[place], 16), place + 1
-    if count == _LONG_LIST:
-        count, place = _read_varint(data, place)
-    return count, kind, place
-
-
-def _varint(value: int) -> bytes:
-    return bytes([value]) if value < 128 else bytes([value & 127 | 128]) + _varint(value >> 7)
-
-
-def _read_varint(data: bytes, place: int) -> tuple[int, int]:
-    if data[place] < 128:
-        return data[place], place + 1
-    rest, end = _read_varint(data, place + 1)
-    return data[place] & 127 | rest << 7, end
