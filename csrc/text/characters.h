@@ -1,4 +1,4 @@
-// Reading Python's strings where they lie.
+// Reading the characters of a Python string in place, with no copy.
 
 #pragma once
 

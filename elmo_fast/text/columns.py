@@ -10,7 +10,7 @@ _ARROW_ROWS = 1024  # converted at a time
 
 
 def as_sentences(source: Any, name: str = "sentences") -> Iterable[Any]:
-    """Something that yields the sentences, and has a length if `source` has."""
+    """An iterable of the sentences in `source`. It has a length if `source` has one."""
     if type(source) is list:
         return source
     if isinstance(source, bytes | Mapping | Set) or not _is_iterable(source):
@@ -25,7 +25,7 @@ def _is_iterable(source: Any) -> bool:
 
 
 def _column_of(table: Any, name: str) -> Any:
-    """Iterating over a table gives its columns or their names, and never its sentences."""
+    """A table's only column. Iterating over the table itself would not give its sentences."""
     for attribute in "column_names", "columns":
         if hasattr(type(table), attribute):
             columns = list(getattr(table, attribute))
@@ -39,7 +39,7 @@ def _column_of(table: Any, name: str) -> Any:
 
 
 class _ArrowColumn:
-    """Arrow's own iterator gives wrappers, not strings."""
+    """Gives an Arrow column's values as Python strings, which its own iterator does not."""
 
     def __init__(self, column: Any) -> None:
         self._column = column

@@ -1,4 +1,7 @@
-"""Sentences as numbers, so that all later work on strings is done once for each distinct token."""
+"""Gives each distinct token a number, so that later work on a token's string is done only once.
+
+The functions named `..._in_python` stand in for the native ones in an install with no compiler.
+"""
 
 from collections import defaultdict
 from itertools import chain, count, repeat
@@ -20,7 +23,7 @@ def number_tokens_in_python(sentences: list[str | list[str]], /) -> tuple[list[s
 
 class TokenRowsInPython(dict[str | bytes, int]):
     def find(self, keys: list, /) -> Any:
-        """Each key's row as an int32, or -1."""
+        """Each key's row as an int32, or -1 for a key that was never added."""
         return np.fromiter(map(self.get, keys, repeat(-1)), np.int32, len(keys))
 
     def add(self, keys: list, first: int, /) -> None:
@@ -41,7 +44,7 @@ class NumberedText(NamedTuple):
 
     @classmethod
     def of(cls, sentences: list[Any]) -> "NumberedText":
-        """From strings to split on whitespace, and lists of tokens."""
+        """Each sentence is a list of tokens, or a string that is split at its spaces."""
         distinct, tokens, lengths = number_tokens(sentences)
         return cls(distinct, np.frombuffer(tokens, np.int32), np.frombuffer(lengths, np.int64))
 

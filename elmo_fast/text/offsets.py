@@ -7,7 +7,7 @@ import numpy as np
 
 from elmo_fast.text.quotes import plain_quotes
 
-_IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])  # U+3000 is the last
+_IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])  # no space is above U+3000
 _CONTROLS = r"[\x00-\x1f]*"  # Moses drops them, even inside a word
 _TREEBANK_QUOTES = ("``", "''")
 
@@ -21,6 +21,7 @@ def token_offsets(text: str, tokens: Sequence[str]) -> np.ndarray:
     kept, joined = "".join(text.split()), "".join(tokens)
     if not all(tokens) or (joined != kept and joined != plain_quotes(kept)):
         return _search(plain_quotes(text), tokens)
+    # The tokens are exactly the characters that are not spaces, so their lengths place them.
     codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), "<u4")
     places = np.flatnonzero(~_IS_SPACE.take(codes, mode="clip"))
     lengths = np.fromiter(map(len, tokens), np.int64, len(tokens))
@@ -48,6 +49,7 @@ def tokens_in_span(text: str, offsets: np.ndarray, start: int, end: int) -> tupl
 
 
 def _search(text: str, tokens: Sequence[str]) -> np.ndarray:
+    """The slow way, token by token, for a tokenizer that dropped or changed something."""
     spans, end = [], 0
     for token in map(plain_quotes, tokens):
         start = end
@@ -65,7 +67,7 @@ def _search_loosely(text: str, token: str, place: int) -> tuple[int, int]:
     pattern = _CONTROLS.join(map(re.escape, token)) + ('|"' if token in _TREEBANK_QUOTES else "")
     for match in re.compile(pattern, re.IGNORECASE).finditer(text, place):
         start = match.start()
-        # "he" is not the end of a "the" that the tokenizer dropped.
+        # If the tokenizer dropped "the", the token "he" must not be found inside it.
         if start == place or not (_has_case(text[start - 1]) and _has_case(text[start])):
             return match.span()
     raise ValueError(

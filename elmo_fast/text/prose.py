@@ -13,7 +13,8 @@ from elmo_fast.text.sentences import Tokenizer, tokens_of
 from elmo_fast.text.tokenizers import TOKENIZERS_WITH_LANGUAGE, NamedTokenizer
 from elmo_fast.text.words import TITLES
 
-# Latin, then Armenian, Arabic, Urdu, Devanagari, Myanmar, Ethiopic and Khmer.
+# The marks that end a sentence: Latin, then Armenian, Arabic, Urdu, Devanagari, Myanmar, Ethiopic
+# and Khmer.
 _STOPS = ".!?\u2026\u203c\u2047-\u2049\u0589\u061f\u06d4\u0964\u0965\u104b\u1362\u1367\u17d4"
 _WIDE_STOPS = "\u3002\uff01\uff1f\uff61"  # Chinese and Japanese, which no space follows
 _CLOSERS = r")\]}\u2019\u201d\u00bb\u203a\u300d\u300f\u300b\u3011\uff09"
@@ -39,7 +40,7 @@ class SplitText(NamedTuple):
     offsets: np.ndarray  # (tokens, 2) int64, in code points
 
     def tokens(self, text: str) -> list[str]:
-        """As they stand in the text."""
+        """The tokens as they stand in the text, with any curly quotes."""
         return [text[start:end] for start, end in self.offsets.tolist()]
 
     def sentence_bounds(self) -> np.ndarray:
@@ -50,7 +51,7 @@ class SplitText(NamedTuple):
 
 
 def split_text(text: str, tokenizer: Tokenizer) -> SplitText:
-    """Each sentence goes to the tokenizer alone, with plain quotes."""
+    """Finds the sentences, and gives each to the tokenizer by itself, with its quotes made plain."""
     plain = plain_quotes(text)
     sentences: list[list[str]] = []
     offsets = [np.empty((0, 2), np.int64)]
@@ -98,5 +99,5 @@ def _is_abbreviation(word: str, following: str, tokenizer: Tokenizer) -> bool:
         # "Inc." and "etc." often end a sentence, and then a capital follows. A title never does.
         stem = tokenizer(word)[-1].removesuffix(".")
         return stem[-1:].isalpha() and (not following.isupper() or stem in TITLES.split("|"))
-    # These know their language's abbreviations, and leave the stop on them.
+    # Moses and spaCy know their language's abbreviations, and leave the stop on them.
     return name in TOKENIZERS_WITH_LANGUAGE and tokenizer(word)[-1] != "."

@@ -1,4 +1,4 @@
-"""Callers' sentences, as checked lists of tokens."""
+"""Turns what a caller gives as a sentence into a list of tokens, or says why it cannot."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, TypeAlias

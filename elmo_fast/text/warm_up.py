@@ -1,10 +1,10 @@
-"""The sentences after which an `Encoder` starts to read."""
+"""The warm-up text: an `Encoder` can start every sentence from the state that this leaves."""
 
 from collections.abc import Iterable
 
 from elmo_fast.text.sentences import Sentence, Tokenizer, tokenized
 
-# Frozen: changing one token would change every vector that `warm_up=True` gives.
+# Never edit this. One changed token would change every vector that `warm_up=True` gives.
 WARM_UP_TEXT = (
     "The river had risen during the night , and by morning the lower road was closed .",
     "She asked whether the results could be checked again before the meeting on Friday .",
