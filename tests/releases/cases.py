@@ -210,12 +210,10 @@ def _use_encoder_on_documents(encoder):
 
 
 def _use_language_model(model):
-    words, probabilities = zip(*model.substitutes(SPLIT[0], 1, 3), strict=True)
     return {
         "split text": model.score(SPLIT[:3]),
         "prose": model.score(PROSE),
         "perplexity of prose": np.array(model.perplexity(PROSE).forward),
-        "substitutes": [words, np.array(probabilities)],
     }
 
 
