@@ -29,6 +29,7 @@ class _Kind(NamedTuple):
     problem: str
     fix: str  # "--tokenizer NAME" becomes the keyword outside the command
     split_by: tuple[str, ...] = ()  # the tokenizers under which such strings are fine
+    command_fix: str = ""  # where the command's differs by more than that
 
 
 def _most(test: Callable[[Any], object]) -> Callable[[list[_Record]], _Record | None]:
@@ -143,7 +144,8 @@ _UNSPLIT_KINDS = (
     _Kind(
         _flat_words,
         "looks like the words of one text, and each would be read as a sentence",
-        f"Pass the words of a sentence together, in a list or on one line, {_AS_IT_IS}",
+        f"Pass the words of a sentence together, as in [words], {_AS_IT_IS}",
+        command_fix=f"Pass --format conll, or --sentence-column for a table, {_AS_IT_IS}",
     ),
 )
 _KINDS_FOR_PROTEIN_MODELS = (
@@ -173,7 +175,6 @@ _FILE_KINDS = (
         "Take the words out of the trees",
     ),
     _Kind(file_kinds.conll, "looks like CoNLL, a word and its tags", "Pass --format conll"),
-    _Kind(_flat_words, "looks like CoNLL, with a word on each line", "Pass --format conll"),
     _Kind(
         most_match(r"[^\t]+\t"),
         _TABLE,
@@ -247,7 +248,7 @@ def _check_splitting(records: list[_Record], tokenizer: str, command: bool) -> N
         record = kind.find(records)
         if not record or (isinstance(record, str) and tokenizer in kind.split_by):
             continue
-        fix = kind.fix
+        fix = kind.command_fix if command and kind.command_fix else kind.fix
         if kind.split_by and not isinstance(record, str):
             fix = f"A list of tokens is never split, so give it as a string. {fix}"
         if not command:

@@ -51,7 +51,7 @@ class SplitText(NamedTuple):
 
 
 def split_text(text: str, tokenizer: Tokenizer) -> SplitText:
-    """Finds the sentences, and gives each to the tokenizer by itself, with its quotes made plain."""
+    """Finds the sentences, and gives each to the tokenizer by itself, with plain quotes."""
     plain = plain_quotes(text)
     sentences: list[list[str]] = []
     offsets = [np.empty((0, 2), np.int64)]

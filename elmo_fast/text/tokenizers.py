@@ -7,7 +7,6 @@ from functools import cache
 
 from elmo_fast.text import numbering, words
 from elmo_fast.text.libraries import LIBRARIES, library_of, load_library_tokenizer
-from elmo_fast.text.quotes import plain_quotes as plain_quotes
 from elmo_fast.text.scripts import UNSPACED_LANGUAGES, is_split_into_words
 from elmo_fast.text.sentences import Tokenizer
 

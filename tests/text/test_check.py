@@ -50,7 +50,6 @@ FILES = [
     ("-DOCSTART- -X- -X- O\n\nBergen NNP B-NP B-LOC\nwon VBD B-VP O\n. . O O", "--format conll,"),
     ("The DET\nferry NOUN\nsank VERB\n", "--format conll,"),
     ("Der\tART\nRegen\tNN\nfiel\tVVFIN\n", "--format conll if"),
-    ("Rain\nfell\n.\n\nWe\nleft\n.\n", "--format conll,"),
     (f">sp|P1|A one\n{PROTEIN[:60]}\n{PROTEIN[60:]}\n", "--format fasta"),
     (">a\nMKT\n>b\nAY\n", "--format fasta"),
     ("id\tlabel\ttext\n1\t0\tRain fell\n", "--format tsv"),
@@ -117,6 +116,8 @@ def test_unsplit_text_is_shown_and_the_fix_named_unless_a_tokenizer_is_stated(sa
 def test_the_command_names_its_flag():
     with pytest.raises(ValueError, match="Pass --tokenizer protein"):
         check([PROTEIN], command=True)
+    with pytest.raises(ValueError, match="Pass --format conll, or --sentence-column"):
+        check(["Rain", "fell", ".", "", "We", "left", ".", ""], command=True)
 
 
 @pytest.mark.parametrize(

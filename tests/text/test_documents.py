@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from elmo_fast import Document, Encoder
-from elmo_fast.encoder import engine_of
 from tests.support.compare import assert_close
 
 SENTENCES = ["Mr. Lee didn't pay $3.50 🙂.", '"Why not?" she asked!', "我们 去 银行。", "The end"]
@@ -37,7 +36,7 @@ def test_only_embed_text_defaults_to_spacy(tiny_model):
     assert encoder.embed_text("I can’t.").tokens == ["I", "ca", "n’t", "."]
     assert encoder.embed("I can’t.").shape[1] == 2
     assert Encoder(tiny_model, language="de").embed_text("Tee bzw. Saft").tokens[1] == "bzw."
-    with pytest.warns(UserWarning, match="jieba"):
+    with pytest.raises(ValueError, match="jieba"):
         encoder.embed_text("今天天气真好，我们去公园玩吧。")
 
 
@@ -51,7 +50,7 @@ def test_texts_are_batched_together_and_may_cross_blocks(tiny_model, monkeypatch
     encoder = Encoder(tiny_model, backend="cpu", tokenizer="whitespace")
     texts = ["One. Two.", "", PROSE, " \n", "Three"]
     alone = [encoder.embed_text(text, "top") for text in texts]
-    engine, runs = engine_of(encoder), []
+    engine, runs = encoder._engine, []
     run = engine.backend.run_lstm
     monkeypatch.setattr(engine.backend, "run_lstm", lambda *a: runs.append(a) or run(*a))
     together = encoder.embed_text(iter(texts), "top")
@@ -94,7 +93,7 @@ def test_embeds_other_arguments(encoder, capsys):
     span = encoder.embed_text(PROSE, layer_weights=[0, 0, 1], **options).span(1, 8)
     assert span.dtype == torch.float16
     assert_close(span, expected, "gpu float16")
-    assert "4/4" in capsys.readouterr().err
+    assert "1/1" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
