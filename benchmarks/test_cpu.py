@@ -1,6 +1,5 @@
 """Bulk speed and one sentence's time under pytest-benchmark: `pytest benchmarks --text=FILE`."""
 
-
 import pytest
 from pytest_benchmark.fixture import BenchmarkFixture
 

@@ -35,7 +35,8 @@ class LanguageModel(LoadedModel):
     """Gives probabilities of words. A sentence's depend on no other sentence and no earlier call.
 
     Sentences and settings are as for `Encoder`, and the model must have a softmax. It reads any
-    token, but predicts only its own `words`: any other is scored as `<UNK>`.
+    token, but predicts only its own `words`: any other is scored as `<UNK>`. A model that was
+    trained with its state carried between sentences starts warm, unless `warm_up` is False.
     """
 
     def __init__(self, model: str | os.PathLike[str] | Model, **settings: Any) -> None:
@@ -48,8 +49,11 @@ class LanguageModel(LoadedModel):
     def _start(self, model: Model, settings: Settings) -> None:
         if model.softmax is None:
             raise _no_softmax("MODEL", "the model")
-        super().__init__(model, scoring_settings(model, settings))
+        # A sentence's first word is predicted from its marker, whatever the model's format did.
+        super().__init__(model, replace(settings, sentence_markers=True))
         self._softmax, self._scorer = model.softmax, SentenceScorer(self._engine, model.softmax)
+        if settings.warm_up is None and model.carried_state:
+            self._settings.warm_up = self._scorer.warm_up()
 
     @property
     def words(self) -> list[str]:
@@ -145,11 +149,6 @@ class LanguageModel(LoadedModel):
 
     def __repr__(self) -> str:
         return self._repr(f"words={len(self._softmax.words)}")
-
-
-def scoring_settings(model: Model, settings: Settings) -> Settings:
-    """A sentence's first word is predicted from its marker, whatever the model's format did."""
-    return replace(settings, sentence_markers=True)
 
 
 def load_with_softmax(

@@ -40,7 +40,8 @@ class Settings:
     warm_up: bool | Iterable[Sentence] | None = _setting(
         None,
         "start each sentence from the state that a fixed text leaves, not from zero. Use it to "
-        "feed a model that was trained on AllenNLP's vectors",
+        "feed a model that was trained on AllenNLP's vectors. Scoring does so by default, if the "
+        "model was trained with carried state",
     )
     sentence_markers: bool | None = _setting(
         None, "whether <S> and </S> are read around each sentence (default: as the model's format)"

@@ -1,5 +1,6 @@
 """From a block of top-layer vectors to the probabilities of its sentences' words."""
 
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,14 @@ from elmo_fast.engine.request import Request
 from elmo_fast.engine.scoring import Scorer
 from elmo_fast.model.softmax import SPECIAL_WORDS, Softmax
 from elmo_fast.text.sentences import Tokenizer
+from elmo_fast.text.warm_up import warm_up_sentences
 
 # A large softmax takes a minute over so many tokens, so more at once would gain nothing.
 _BLOCK_TOKENS = 8192
 _SCORES_AT_ONCE = 1 << 22  # of substitutes: each position has one for every word
 # A word's frequency falls roughly as 1 / (its rank + 2.7): Mandelbrot's form of Zipf's law.
 _RANK_OFFSET = 2.7
+_COMMON_WORDS = 2000  # from which a warm-up text is drawn
 
 
 class Perplexity(NamedTuple):
@@ -76,6 +79,31 @@ class SentenceScorer:
     def request(self, tokenizer: Tokenizer) -> Request:
         top = LayerSelection.parse("top", self._engine.config.num_layers)
         return Request(top, tokenizer=tokenizer, on_device=True, block_tokens=_BLOCK_TOKENS)
+
+    def warm_up(self) -> list[list[str]]:
+        """Start the engine after a fixed text of the model's own words, and give that text.
+
+        A model whose state was always carried from sentence to sentence has never seen zero state.
+        Real text suits it best, so the built-in one is taken if the model knows most of its words.
+        Otherwise words are drawn by their frequency. A state depends most on the last word read, so
+        each sentence then begins and ends as the model thinks likeliest.
+        """
+        text = warm_up_sentences(True)
+        if np.mean(self._scorer.numbers(list(chain.from_iterable(text))) == self._unknown) > 0.5:
+            common = np.flatnonzero(np.isfinite(self._log_inverse_prior))[:_COMMON_WORDS]
+            shares = np.exp(-self._log_inverse_prior[common], dtype=np.float64)
+            # Unlike Generator's, RandomState's stream is the same in every release of numpy.
+            drawn = np.random.RandomState(0).choice(common, (4, 16), p=shares / shares.sum())
+            text = [[self._words[number] for number in row] for row in drawn]
+            self._engine.start_after(text)
+            with self._engine.backend.device_lock():
+                directions, targets = np.repeat([0, 1], len(common)), np.tile(common, 2)
+                top = self._engine.top_at_start()
+                scores = self._scorer.log_probabilities(top, directions, targets).reshape(2, -1)
+            first, last = (self._words[number] for number in common[scores.argmax(1)])
+            text = [[first, *words, last] for words in text]
+        self._engine.start_after(text)
+        return text
 
     def scores(self, block: Block) -> Scores:
         lengths = block.text.lengths
