@@ -17,6 +17,8 @@ BENCHMARKS = {
     "host": ("host:bulk", "how fast the host could feed a GPU, with a stub in its place"),
     "gpu_sentence": ("host:sentence", "the host's time for one sentence on the `gpu` back end"),
     "text": ("text:main", "how well and how quickly text is split, on a treebank's sentences"),
+    "uses": ("words:uses", "`embed --words`, beside embedding only the sentences that hold one"),
+    "substitutes": ("words:substitutes", "how well and how quickly hidden words are found"),
     "softmax": ("softmax:main", "scoring with as many words as the original's softmax has"),
     "compiled": ("compiled:main", "`Elmo` under `torch.compile`, beside eager mode"),
     "drop_in": ("drop_in:main", "`Elmo.forward` beside AllenNLP's, alone and while training"),

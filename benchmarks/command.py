@@ -5,8 +5,9 @@ Memory is the peak resident size above that after `import torch`, and needs Linu
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -35,15 +36,17 @@ _SHORT_RECORD_TOKENS = 4
 def rate(argv: Sequence[str]) -> None:
     """The command, with the loading of the model, beside `Encoder.embed` without it.
 
-    HDF5 gets every layer of every token. The other formats get one pooled vector for each line.
+    HDF5 and Parquet get every layer of every token, and `.npy` one pooled vector for each line.
     """
     parser = rounds.parser_with_rounds("command", rate.__doc__, rounds=3)
     add_workload_options(parser)
     parser.add_argument("--tokens", type=positive, help="only so many of the text's first")
     parser.add_argument("--formats", nargs="+", choices=FORMATS, default=["h5"])
+    parser.add_argument("--one-record", action="store_true", help="join the text into one line")
     options = parser.parse_args(argv)
     model, text = model_folder(options.size), load_text(options.text)
     text = list(first_tokens(text, options.tokens)) if options.tokens else text
+    text = [list(chain.from_iterable(text))] if options.one_record else text
     checked = checked_sentences(text)
     embed = rounds.Case(
         "`Encoder.embed`",
@@ -51,7 +54,7 @@ def rate(argv: Sequence[str]) -> None:
         partial(Expected(model, checked).check, checked, compute_type="float32"),
     )
     with scratch_folder() as folder:
-        cases = [_case(folder, model, text, name, name != "h5") for name in options.formats]
+        cases = [_case(folder, model, text, name, name == "npy") for name in options.formats]
         rounds.run([embed, *cases], options, beside_first=True)
 
 
@@ -103,10 +106,19 @@ def read_and_delete(output: Path, rows: list[int]) -> tuple[int, list[np.ndarray
         import pyarrow.parquet
 
         column = pyarrow.parquet.read_table(output)["embedding"]
-        count, found = len(column), [np.array(column[row].as_py()) for row in rows]
+        count, found = len(column), [_as_array(column[row].values) for row in rows]
     else:
         with h5py.File(output, "r") as file:
             count, found = len(file) - 1, [file[str(row)][...] for row in rows]
     for path in output.parent.glob(f"{output.name}*"):
         path.unlink()
     return count, found
+
+
+def _as_array(lists: Any) -> np.ndarray:
+    """Arrow's nested lists, of which those at one depth are equally long."""
+    shape = [len(lists)]
+    while lists.type.num_fields:
+        shape.append(len(lists[0]))
+        lists = lists.flatten()
+    return np.reshape(lists.to_numpy(), shape)

@@ -34,7 +34,7 @@ _MOST_POOLED_GROWTH = 1.01
 def bulk(argv: Sequence[str]) -> None:
     """A stub takes the GPU's place, with a GPU's batch sizes and the original's width of vectors.
 
-    Only one value of each vector comes back from it, except in the parts `npy` and `parquet`.
+    In the parts `embed` and `command`, only one value of each vector comes back from it.
     """
     parser = rounds.parser_with_rounds("host", bulk.__doc__, rounds=9)
     add = parser.add_argument
@@ -81,9 +81,10 @@ def bulk_cases(lines: list[str], folder: Path) -> dict[str, rounds.Case]:
         return rounds.Case(f"The command, pooled, {written} to `.{suffix}`", job, check)
 
     by_token = np.array([(WIDE.num_layers, length, 1) for length in lengths])
+    pooled = np.full((len(lines), 1), WIDE.dim)
     return {
         "embed": call("`Encoder.embed`", "embed", by_token, 1),
-        "encode": call("`Encoder.encode`", "encode", np.ones((len(lines), 1)), _MOST_POOLED_GROWTH),
+        "encode": call("`Encoder.encode`", "encode", pooled, _MOST_POOLED_GROWTH),
         "command": command("npy", whole_vectors=False),
         "npy": command("npy", whole_vectors=True),
         "parquet": command("parquet", whole_vectors=True),

@@ -50,7 +50,7 @@ __all__ = [
 TOY = Config(projection_dim=32, cell_dim=128, filters=((1, 16), (2, 16), (3, 32)), highways=1)
 # Vectors as wide as the original's, from a model that loads at once.
 WIDE = replace(TOY, projection_dim=RELEASED_SIZES["original"].projection_dim, cell_dim=8)
-SIZES = {**RELEASED_SIZES, "toy": TOY}
+SIZES = {**RELEASED_SIZES, "toy": TOY, "wide": WIDE}
 CPU_TYPES = ("float32", "int16", "bfloat16", "int8")
 DEMO = "demo"  # the trained model that comes with the package
 
@@ -87,8 +87,9 @@ def zipf_lines(sentences: int, words: int = 200_000, mean_length: float = 12) ->
     Words' and sentences' lengths are those of English web text. One word in 200 is not ASCII.
     """
     random, ranks = np.random.RandomState(0), np.arange(1, words + 1)
+    letters = str.maketrans("0123456789", "pqrstuvwxy")  # so that "z" is left for the padding
     spellings = [
-        np.base_repr(rank, 36).lower().ljust(length, "_" if rank % 200 else "é")
+        np.base_repr(rank, 25).lower().translate(letters).ljust(length, "z" if rank % 200 else "é")
         for rank, length in enumerate(1 + random.poisson(0.72 * np.log(ranks)), 1)
     ]
     lengths = np.ceil(random.gamma(1.4, mean_length / 1.4, sentences)).astype(int)
@@ -108,7 +109,7 @@ def model_folder(size: str, cache: Path | None = None) -> Path:
     """A seeded model, or `DEMO`, as `options.json` and `weights.hdf5`, written once."""
     # A change to the config or to the weights changes the name. A toy shows one to the seeding.
     probe = load_model(DEMO) if size == DEMO else seeded_model(TOY)
-    config = probe.config if size == DEMO else {**SIZES, "wide": WIDE}[size]
+    config = probe.config if size == DEMO else SIZES[size]
     weights = b"".join(tensor.numpy().tobytes() for tensor in probe.weights.values())
     stamp = zlib.crc32(repr(config).encode() + weights)
 

@@ -22,7 +22,7 @@ def call(model: Path, method: str, lines: list[str], tokens: int) -> Iterator[Ro
     with EchoBackend(NumpyArrays()).installed():
         echoes = list(Encoder(model, backend="cpu").embed(lines[:ECHOED_LINES]))
     while True:
-        backend = StubBackend(NoOpArrays(whole_vectors=False))
+        backend = StubBackend(NoOpArrays(whole_vectors=method == "encode"))
         with backend.installed():
             encoder = Encoder(model, backend="cpu")
         seconds, results = timed(partial(getattr(encoder, method), lines))
