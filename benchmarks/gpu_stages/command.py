@@ -1,93 +1,94 @@
-"""Build for this machine's GPU, test, time against fair baselines, and write a report.
+"""Build for this machine's GPU, run the product's own check and tuning, time it, and report.
 
-It needs no network, and ends within ten minutes. With no GPU, `--size toy` runs the same stages
-in Triton's interpreter, where times mean nothing.
+It needs no network. With no GPU, `--size toy` runs the same stages in Triton's interpreter, where
+nothing is tuned and the times mean nothing.
 """
 
 import os
+import signal
+import subprocess
 import sys
+import tempfile
+import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import torch
 
 from benchmarks import ROOT
-from benchmarks.gpu_stages import SINCE_START, processes, report
-from benchmarks.gpu_stages.stage import Setup, Stage
+from benchmarks.gpu_stages.stages import STAGES, Setup
 from benchmarks.options import parser_for
+from benchmarks.timer import Stopwatch
 from benchmarks.workload import SIZES
 
-TOTAL_SECONDS = 575  # with the imports; stopping a stage and leaving take a little more
-_MOST_VALUABLE_FIRST = (
-    "build",
-    "parity",
-    "sentence",
-    "bulk",
-    "bulk-wide",
-    "model",
-    "lstm",
-    "persistent-crossover",
-    "tiles",
-    "kernels",
-    "persistent-parity",
-    "persistent-repeats",
-    "persistent-sanitizer",
-    "tests",
-)
-
-
-def all_stages() -> dict[str, Stage]:
-    # Imported late: Triton reads TRITON_INTERPRET when the kernels are defined.
-    from benchmarks.gpu_stages import checks, jobs, persistent, tiles, timings
-
-    modules = checks, jobs, persistent, tiles, timings
-    stages = {stage.name: stage for module in modules for stage in module.STAGES}
-    return {name: stages[name] for name in sorted(stages, key=_MOST_VALUABLE_FIRST.index)}
+STAGE_SECONDS = 540
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    on_gpu = torch.cuda.is_available()
-    if not on_gpu:
-        os.environ["TRITON_INTERPRET"] = "1"
-    stages = all_stages()
-
     parser = parser_for("gpu_check", __doc__)
-    parser.add_argument("--size", choices=SIZES, default="original", help="default: %(default)s")
-    parser.add_argument(
-        "--report", type=Path, default=ROOT / "build" / "gpu_check.md", help="default: %(default)s"
-    )
-    parser.add_argument("--stages", nargs="+", choices=stages, default=list(stages))
-    parser.add_argument("--child", choices=stages, help="run one stage in this process, unlimited")
+    add, report = parser.add_argument, ROOT / "build" / "gpu_check.md"
+    add("--size", choices=SIZES, default="original", help="default: %(default)s")
+    add("--report", type=Path, default=report, help="default: %(default)s")
+    add("--stages", nargs="+", choices=STAGES, default=list(STAGES), help="`build` always runs")
+    add("--child", choices=STAGES, help="run one stage in this process, with no time limit")
     options = parser.parse_args(arguments)
+    on_gpu = torch.cuda.is_available()
     if not on_gpu and options.size != "toy":
         parser.error("torch sees no GPU; only --size toy runs without one")
-    setup = Setup(torch.device("cuda", 0) if on_gpu else torch.device("cpu"), options.size)
     if options.child:
-        return processes.run_here(stages[options.child], setup)
+        warnings.filterwarnings("error", "elmo_fast")  # where a user would get a slower path
+        STAGES[options.child](Setup(torch.device("cuda:0" if on_gpu else "cpu"), options.size))
+        return 0
 
-    text = report.heading(setup)
-    try:
-        options.report.parent.mkdir(parents=True, exist_ok=True)
-        options.report.write_text(text, "utf-8")
-    except OSError as error:
-        parser.error(f"cannot write the report: {error}")
-    print(text, flush=True)
-
-    # Without the extension, the other stages would time the stepped path alone.
-    chosen = list(dict.fromkeys(["build"] * on_gpu + options.stages))
+    options.report.parent.mkdir(parents=True, exist_ok=True)
     failed = []
-    for number, name in enumerate(chosen, 1):
-        command = [sys.executable, str(ROOT / "benchmarks" / "gpu_check"), "--child", name]
-        reserved = sum(stages[later].seconds for later in chosen[number:])
-        seconds = TOTAL_SECONDS - SINCE_START.seconds - reserved if on_gpu else TOTAL_SECONDS
-        outcome = processes.run_apart([*command, "--size", setup.size], seconds)
-        section = report.section(stages[name], outcome)
-        with options.report.open("a", encoding="utf-8") as file:
-            file.write(section)
-        print(section, flush=True)
-        if outcome.status not in ("passed", "skipped"):
-            failed.append(name)
-    print(
-        f"{'Failed: ' + ', '.join(failed) if failed else 'No stage failed'}. See {options.report}"
-    )
+    # The stages share a store that starts empty, so that this card is checked and tuned anew.
+    with options.report.open("w", encoding="utf-8") as file, tempfile.TemporaryDirectory() as store:
+        paths = filter(None, [str(ROOT), str(ROOT / "kernels"), os.environ.get("PYTHONPATH")])
+        variables = {"ELMO_FAST_CACHE": store, "PYTHONPATH": os.pathsep.join(paths)}
+        variables |= {} if on_gpu else {"TRITON_INTERPRET": "1"}
+        file.write(f"# GPU check of a seeded model of the {options.size} size\n")
+        for name in dict.fromkeys(["build", *options.stages]):
+            watch = Stopwatch()
+            words = [
+                str(ROOT / "benchmarks" / "gpu_check"),
+                "--child",
+                name,
+                "--size",
+                options.size,
+            ]
+            status, output = run_apart([sys.executable, "-u", *words], variables)
+            section = f"\n## {name}: {status} ({watch.seconds:.0f} s)\n\n{STAGES[name].__doc__}\n"
+            for stream in file, sys.stdout:
+                print(f"{section}\n```\n{output}```", file=stream, flush=True)
+            if status != "passed":
+                failed.append(name)
+                if name == "build":  # the others would check and time a part of the product
+                    break
+    print(f"Failed: {', '.join(failed) or 'nothing'}. See {options.report}")
     return 1 if failed else 0
+
+
+def run_apart(command: Sequence[str], variables: dict[str, str]) -> tuple[str, str]:
+    """Its status and all that it printed. A hang or a fault on the GPU costs only this process."""
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
+        process = subprocess.Popen(
+            command,
+            cwd=ROOT,
+            env=os.environ | variables,
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+        try:
+            status = "failed" if process.wait(STAGE_SECONDS) else "passed"
+        except subprocess.TimeoutExpired:
+            status = "timed out"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # with the compilers and tests it started
+            process.wait()
+        log.seek(0)
+        return status, log.read()

@@ -1,23 +1,21 @@
-"""All the code that only a GPU can reach: streams, graphs and pinned memory.
+"""A GPU's streams: the order of work between threads, and the copies to and from the host.
 
 `Host` stands in on the CPU, where every launch is over when it returns.
 """
 
-import gc
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from elmo_fast.backends.arrays import TorchArrays
+from elmo_fast.backends.graphs import GraphRecorder
+from elmo_fast.backends.host_buffers import HostBuffers
 from elmo_fast.backends.sentence_arrays import SentenceLayout, sentence_copies
 
 # A result up to this size is copied whole, as threads would cost more than they save.
@@ -25,9 +23,6 @@ SMALL_BYTES = 4 << 20
 # A larger one crosses in chunks, since torch keeps for good whatever memory it has pinned.
 CHUNK_BYTES = 16 << 20
 _MOST_COPY_THREADS = 8
-
-# torch allows one capture at a time in a process.
-_capturing = threading.Lock()
 
 
 class Host:
@@ -39,8 +34,11 @@ class Host:
     def device_lock(self) -> AbstractContextManager[object]:
         return self._lock
 
-    def capture(self, launch: Callable[[], None]) -> Callable[[], None]:
+    def capture(self, launch: Callable[[], None], allocates: bool = False) -> Callable[[], None]:
         return launch
+
+    def finish(self) -> None:
+        pass
 
     def uploader(self, target: Tensor) -> Callable[[np.ndarray], object]:
         return lambda values: target.copy_(torch.from_numpy(values))
@@ -61,15 +59,11 @@ class Streams:
         self._lock = threading.RLock()
         self._held = False
         self._last_work = torch.cuda.Event()
-        # torch hands the same few streams out again and again. With this priority, it is unlikely
-        # to be one on which another thread is working, and whose work would be captured.
-        self._capture_stream = torch.cuda.Stream(device, priority=-1)
         self._copy_stream = torch.cuda.Stream(device)
-        # Graphs never run at once, so they share a pool for their temporaries. It lasts as long as
-        # they do, and torch's allocator may still refer to one that failed.
-        self._graphs: list[torch.cuda.CUDAGraph] = []
-        self._pool: Any = None
-        self._warned = False
+        # One thread takes large results in turn, so each has the whole bus and arrives soonest.
+        self._courier = ThreadPoolExecutor(1, "elmo_fast download")
+        self._buffers = HostBuffers()
+        self.capture = GraphRecorder(device).capture
 
     @property
     def free_bytes(self) -> int:
@@ -95,42 +89,9 @@ class Streams:
                     self._held = False
                     self._last_work.record(stream)
 
-    def capture(self, launch: Callable[[], None]) -> Callable[[], None]:
-        """A function that replays `launch` on the current stream. Both need the device lock.
-
-        `launch` also runs once for real, here. Whatever it allocates must be dead by its end, and
-        the caller keeps all else that it touches alive. If CUDA refuses the graph, the function is
-        `launch` itself, and the first refusal gives a warning.
-        """
-        launch()  # Triton compiles and loads a kernel on its first launch, which no graph can hold
-        try:
-            return self._record(launch).replay
-        except torch.OutOfMemoryError:
-            raise
-        except RuntimeError as error:
-            # torch's random numbers stay unusable after a failed capture, until one succeeds.
-            with suppress(RuntimeError):
-                self._record(torch.empty(1, device=self._device).zero_)
-            if not self._warned:
-                self._warned = True
-                message = f"elmo_fast launches kernels one by one, as a CUDA graph failed: {error}"
-                warnings.warn(message, stacklevel=2)
-            return launch
-
-    def _record(self, launch: Callable[[], object]) -> torch.cuda.CUDAGraph:
-        graph = torch.cuda.CUDAGraph()
-        self._graphs.append(graph)
-        # A failed capture may leave its pool unusable too, so the next one then opens its own.
-        pool, self._pool = self._pool, None
-        # `torch.cuda.graph` would wait for the device and empty its cache for every graph.
-        with _capturing, _no_collection(), torch.cuda.stream(self._capture_stream):
-            graph.capture_begin(pool=pool, capture_error_mode="thread_local")
-            try:
-                launch()
-            finally:
-                graph.capture_end()
-        self._pool = graph.pool()
-        return graph
+    def finish(self) -> None:
+        """Wait for all the work on the current stream."""
+        torch.cuda.current_stream(self._device).synchronize()
 
     def uploader(self, target: Tensor) -> Callable[[np.ndarray], object]:
         """A function that overwrites `target` in one copy, and never waits. It needs the lock."""
@@ -158,12 +119,15 @@ class Streams:
         return lambda: wait()[0].reshape(shape)
 
     def download_parts(self, flat: Tensor, sizes: Sequence[int]) -> Callable[[], list[np.ndarray]]:
-        """`download`, into an ordinary array for each of the consecutive `sizes`."""
+        """`download`, into an ordinary array for each of the consecutive `sizes`.
+
+        A thread copies as soon as the device is done, while the caller prepares its next window.
+        """
         computed = torch.cuda.current_stream(self._device).record_event()
-        return partial(self._copy_in_chunks, flat, sizes, computed)
+        return self._courier.submit(self._copy_in_chunks, flat, sizes, computed).result
 
     def to_pinned(self, tensor: Tensor) -> Callable[[], np.ndarray]:
-        """`download`, into memory to copy out of: what a user kept would stay pinned."""
+        """`download`, into pinned memory, which users must never get: a forked child lacks it."""
         pinned = tensor.to("cpu", non_blocking=True)
         copied = torch.cuda.current_stream(self._device).record_event()
 
@@ -177,8 +141,8 @@ class Streams:
         self, flat: Tensor, sizes: Sequence[int], computed: torch.cuda.Event
     ) -> list[np.ndarray]:
         """Each chunk crosses on a stream of its own, while threads copy out the one before."""
-        dtype = str(flat.dtype).removeprefix("torch.")
-        parts, bounds = [np.empty(size, dtype) for size in sizes], np.cumsum([0, *sizes])
+        dtype, bounds = np.dtype(str(flat.dtype).removeprefix("torch.")), np.cumsum([0, *sizes])
+        parts = [self._buffers.empty(size, dtype) for size in sizes]
         step = CHUNK_BYTES // flat.itemsize
         count = min(_MOST_COPY_THREADS, torch.get_num_threads())
 
@@ -227,15 +191,3 @@ class CudaArrays(TorchArrays):
         sizes = (dim * np.diff(layout.allocations)).tolist()
         wait = self.streams.download_parts(rows.reshape(-1), sizes)
         return lambda: layout.split(wait())
-
-
-@contextmanager
-def _no_collection() -> Iterator[None]:
-    """Freeing some dead graph in the middle of a capture would break the capture."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

@@ -1,7 +1,6 @@
 """`elmo-fast info`: what works on this machine, and why anything is missing."""
 
 import argparse
-import importlib
 import platform
 from collections.abc import Callable
 from pathlib import Path
@@ -17,11 +16,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import torch  # late, for a quick --help
 
+    from elmo_fast.backends import tuning_store
+    from elmo_fast.backends.gpu import support
+
     print(f"elmo-fast {elmo_fast.__version__} in {Path(elmo_fast.__file__).parent}")
     print(f"Python {platform.python_version()}, torch {torch.__version__}, {platform.machine()}")
     _show("cpu", _describe_cpu)
-    _show("gpu", lambda: importlib.import_module("elmo_fast.backends.gpu").describe())
+    _show("gpu", support.describe)
     _show("torch", lambda: ["available: tuned PyTorch on a GPU, the reference elsewhere"])
+    for index in range(torch.cuda.device_count()):
+        lines = tuning_store.describe(torch.device("cuda", index))
+        print(f"\ntuning of cuda:{index}, kept in {tuning_store.folder()}", *lines, sep="\n  ")
 
 
 def _show(backend: str, describe: Callable[[], list[str]]) -> None:

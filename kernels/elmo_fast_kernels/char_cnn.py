@@ -15,8 +15,7 @@ import torch.nn.functional as F
 import triton
 import triton.language as tl
 
-from elmo_fast_kernels.tile_table import tiles_for
-from elmo_fast_kernels.tiles import tanh
+from elmo_fast_kernels.tiles import Tile, arranged, locate_weights, tanh
 
 _LOOPED_DEPTH = 64  # where a window takes several passes, a deeper tile would spill
 _PIECE = 16  # embeddings are gathered in pieces of so many numbers
@@ -39,7 +38,7 @@ def pack_filters(
     widths = [weight.shape[2] for weight in weights for _ in range(len(weight))]
     return Filters(
         F.pad(table, (0, spare)).contiguous(),
-        padded.transpose(1, 2).flatten(1).contiguous(),
+        arranged(padded.transpose(1, 2).flatten(1)),
         torch.cat(list(biases)).float(),
         torch.tensor(widths, dtype=torch.int32, device=table.device),
     )
@@ -80,8 +79,8 @@ def _char_cnn(
     rows = tl.program_id(0) // across * ROWS + tl.arange(0, ROWS)
     columns = tl.program_id(0) % across * COLUMNS + tl.arange(0, COLUMNS)
     spellings = ids + tl.minimum(rows, count - 1).to(tl.int64) * length
+    inside = columns < channels
     filters = tl.minimum(columns, channels - 1)
-    taps = weight + filters.to(tl.int64)[None, :] * WINDOW
     last_window = length - tl.load(widths + filters)[None, :]
 
     best = tl.full((ROWS, COLUMNS), float("-inf"), tl.float32)
@@ -94,8 +93,9 @@ def _char_cnn(
             characters = tl.load(spellings[:, None] + places[None, :]).to(tl.int64)
             starts = characters * EMBEDDING + (pieces % EMBEDDING)[None, :]
             a = tl.load(table + starts[:, :, None] + tl.arange(0, PIECE)[None, None, :])
-            k = done + tl.arange(0, DEPTH)[:, None]
-            b = tl.load(taps + k, mask=k < WINDOW, other=0.0)
+            k = done + tl.arange(0, DEPTH)
+            taps, loaded, _ = locate_weights(weight, k, columns, inside, WINDOW, channels)
+            b = tl.load(taps, mask=(k < WINDOW)[:, None] & loaded, other=0.0)
             total = tl.dot(tl.reshape(a, (ROWS, DEPTH)), b, total, input_precision="ieee")
         best = tl.where(position <= last_window, tl.maximum(best, total), best)
 
@@ -104,14 +104,15 @@ def _char_cnn(
     tl.store(
         y + rows.to(tl.int64)[:, None] * channels + columns[None, :],
         best.to(y.dtype.element_ty),
-        mask=(rows < count)[:, None] & (columns < channels)[None, :],
+        mask=(rows < count)[:, None] & inside[None, :],
     )
 
 
-def char_cnn(ids: torch.Tensor, filters: Filters, activation: str, y: torch.Tensor) -> None:
+def char_cnn(
+    ids: torch.Tensor, filters: Filters, activation: str, y: torch.Tensor, tile: Tile
+) -> None:
     count, length = ids.shape
     channels, window = filters.weight.shape
-    tile = tiles_for(y.device, y.dtype)["char_cnn"]
     if window > tile.depth:
         tile = tile._replace(depth=min(tile.depth, _LOOPED_DEPTH))
     programs = triton.cdiv(count, tile.rows) * triton.cdiv(channels, tile.columns)

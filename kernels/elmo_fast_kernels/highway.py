@@ -11,8 +11,7 @@ import torch
 import triton
 import triton.language as tl
 
-from elmo_fast_kernels.tile_table import tiles_for
-from elmo_fast_kernels.tiles import add_product, sigmoid
+from elmo_fast_kernels.tiles import Tile, add_product, sigmoid
 
 
 @triton.jit(do_not_specialize=["count"])
@@ -24,11 +23,13 @@ def _highway(
     rows = tl.program_id(0) // across * ROWS + tl.arange(0, ROWS)
     first = tl.program_id(0) % across * UNITS
     lanes = tl.arange(0, COLUMNS)
-    columns = lanes // UNITS * width + tl.minimum(first + lanes % UNITS, width - 1)
+    columns = lanes // UNITS * width + first + lanes % UNITS
+    real = first + lanes % UNITS < width
 
     total = tl.full((ROWS, COLUMNS), 0, tl.float32)
-    total = add_product(total, x, tl.minimum(rows, count - 1), weight, columns, width, DEPTH)
-    total += tl.load(bias + columns)[None, :]
+    read_rows = tl.minimum(rows, count - 1)
+    total = add_product(total, x, read_rows, weight, columns, real, width, 2 * width, DEPTH)
+    total += tl.load(bias + columns, mask=real, other=0.0)[None, :]
     transform, gate = tl.split(tl.permute(tl.reshape(total, (ROWS, 2, UNITS)), (0, 2, 1)))
 
     units = first + tl.arange(0, UNITS)
@@ -40,8 +41,9 @@ def _highway(
     tl.store(y + places, mixed.to(y.dtype.element_ty), mask=inside)
 
 
-def highway(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, y: torch.Tensor) -> None:
+def highway(
+    x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor, y: torch.Tensor, tile: Tile
+) -> None:
     count, width = x.shape
-    tile = tiles_for(x.device, x.dtype)["highway"]
     programs = triton.cdiv(count, tile.rows) * triton.cdiv(2 * width, tile.columns)
     _highway[(programs,)](x, weight, bias, y, count, width, **tile.options)

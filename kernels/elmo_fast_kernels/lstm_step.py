@@ -19,7 +19,6 @@ import torch
 import triton
 import triton.language as tl
 
-from elmo_fast_kernels.tile_table import tiles_for
 from elmo_fast_kernels.tiles import (
     Tile,
     add_product,
@@ -32,6 +31,8 @@ from elmo_fast_kernels.tiles import (
 
 
 class Layer(NamedTuple):
+    """Both directions' weights. The matrices are `arranged`."""
+
     input: torch.Tensor  # (2, 4C, P)
     recurrent: torch.Tensor  # (2, 4C, P)
     bias: torch.Tensor  # (2, 4C) float32
@@ -72,9 +73,8 @@ _INPUTS, _PRODUCTS, _OPERAND, _HIDDEN, _CELL, _GATED, _RESIDUAL, _OUTPUTS, _R, _
 DESCRIPTOR_SIZE = 10
 
 
-def tilings_for(device: torch.device, dtype: torch.dtype) -> tuple[Tiling, ...]:
+def tilings_for(tiles: dict[str, Tile]) -> tuple[Tiling, ...]:
     """From the narrowest to the widest."""
-    tiles = tiles_for(device, dtype)
     return tuple(
         Tiling(rows, rows > _MOST_UNFOLDED_ROWS, tiles[f"gates {rows}"], tiles[f"project {rows}"])
         for rows in sorted(int(name.split()[1]) for name in tiles if name.startswith("gates"))
@@ -138,24 +138,25 @@ def _gates(
     read_rows = tl.minimum(rows, live - 1)
     lanes = tl.arange(0, COLUMNS)
     lane_cells = tl.program_id(1) * CELLS + lanes % CELLS
-    columns = lanes // CELLS * C + tl.minimum(lane_cells, C - 1)
+    columns = lanes // CELLS * C + lane_cells
+    real = lane_cells < C
     matrix = direction * 4 * C * P
 
     h = load_address(descriptor + _OPERAND, TYPE, ALIGNED) + first_row * P
     total = tl.full((ROWS, COLUMNS), 0, tl.float32)
-    total = add_product(total, h, read_rows, recurrent_weight + matrix, columns, P, DEPTH)
+    total = add_product(
+        total, h, read_rows, recurrent_weight + matrix, columns, real, P, 4 * C, DEPTH
+    )
     if FOLDED:
         x = load_address(descriptor + _INPUTS, TYPE, ALIGNED) + first_position * P
-        total = add_product(total, x, read_rows, input_weight + matrix, columns, P, DEPTH)
-        total += tl.load(bias + direction * 4 * C + columns)[None, :]
+        total = add_product(
+            total, x, read_rows, input_weight + matrix, columns, real, P, 4 * C, DEPTH
+        )
+        total += tl.load(bias + direction * 4 * C + columns, mask=real, other=0.0)[None, :]
     else:
         slots = load_address(descriptor + _PRODUCTS, tl.int64, False) + first_position + read_rows
         products = load_address(slots, TYPE, ALIGNED)[:, None]
-        total += tl.load(
-            products + (lanes // CELLS * C + lane_cells)[None, :],
-            mask=(lane_cells < C)[None, :],
-            other=0.0,
-        ).to(tl.float32)
+        total += tl.load(products + columns[None, :], mask=real[None, :], other=0.0).to(tl.float32)
 
     even, odd = tl.split(tl.permute(tl.reshape(total, (ROWS, 2, 2, CELLS)), (0, 3, 1, 2)))
     i, j = tl.split(even)
@@ -204,8 +205,10 @@ def _project(
         load_address(descriptor + _GATED, TYPE, ALIGNED) + first_row * C,
         tl.minimum(rows, live - 1),
         weight + direction * P * C,
-        tl.minimum(columns, P - 1),
+        columns,
+        columns < P,
         C,
+        P,
         DEPTH,
     )
     h = _clip(total, limit)

@@ -1,69 +1,50 @@
-"""The tile of each kernel. `gpu_check --stages tiles` times others, and prints lines for here.
+"""The tiles that each kernel may use. Where there are several, timing on the user's card decides.
 
-The table is fixed: autotuning would cost minutes on first use, and could pick a tile that no test
-has seen. `FLOAT16` and `FLOAT32` fit the smallest chips, with 100 KiB of shared memory.
+The first tile of each kernel fits the smallest chips, which have 100 KiB of shared memory.
 
-An LSTM step's tiles are named for the most rows that they cover. A step of few rows is bound by
-reading weights, and takes narrow tiles so that each multiprocessor reads. A wide one is bound by
-arithmetic, and fits two programs on a multiprocessor so that one multiplies while the other
-applies its gates.
+An LSTM step's tiles are named for the most rows that they cover. A step of few rows spends its time
+reading weights, so it takes narrow tiles, which give every multiprocessor a share to read. A wide
+step spends its time on arithmetic, so its tiles let two programs share a multiprocessor: one
+multiplies while the other applies its gates.
 """
 
-from functools import cache
-
 import torch
-import triton
 
-from elmo_fast_kernels.tiles import INTERPRETED, Tile
+from elmo_fast_kernels.tiles import Tile
 
-FLOAT16 = {
-    # This depth holds the released models' widest filter, 7 x 16, so its weights load once.
-    "char_cnn": Tile(64, 64, 128, 4, 2),
-    "highway": Tile(128, 128, 32, 4, 4),
-    "linear": Tile(128, 128, 32, 4, 4),
-    "gates 16": Tile(16, 128, 64, 4, 4),
-    "gates 64": Tile(64, 128, 64, 4, 3),
-    "gates 256": Tile(64, 128, 64, 4, 3),
-    "gates 512": Tile(128, 128, 32, 4, 4),
-    "gates 1024": Tile(128, 128, 32, 4, 4),
-    "project 16": Tile(16, 16, 256, 2, 4),
-    "project 64": Tile(32, 32, 128, 4, 4),
-    "project 256": Tile(64, 64, 64, 4, 5),
-    "project 512": Tile(64, 64, 64, 4, 5),
-    "project 1024": Tile(64, 128, 64, 4, 4),
-}
-# What differs on a compute capability. These have the shared memory for two deeper programs.
-FLOAT16_BY_CAPABILITY = {
-    90: {
-        "highway": Tile(128, 128, 64, 8, 3, 128),
-        "linear": Tile(128, 128, 64, 8, 3, 128),
-        "gates 512": Tile(128, 128, 64, 8, 3, 128),
-        "gates 1024": Tile(128, 128, 64, 8, 3, 128),
+_WIDE = (Tile(128, 128, 32, 4, 4), Tile(128, 128, 64, 8, 3, 128), Tile(128, 128, 64, 4, 3))
+_WIDE_FLOAT32 = (Tile(64, 64, 16, 4, 3), Tile(64, 128, 16, 4, 3))
+
+CANDIDATES: dict[torch.dtype, dict[str, tuple[Tile, ...]]] = {
+    torch.float16: {
+        # This depth holds the released models' widest filter, 7 x 16, so its weights load once.
+        "char_cnn": (Tile(64, 64, 128, 4, 2),),
+        "highway": _WIDE,
+        "linear": (*_WIDE[:2], Tile(128, 64, 64, 8, 4)),
+        "gates 16": (Tile(16, 128, 64, 4, 4),),
+        "gates 64": (Tile(64, 128, 64, 4, 3),),
+        "gates 256": (Tile(64, 128, 64, 4, 3),),
+        "gates 512": _WIDE,
+        "gates 1024": _WIDE,
+        "project 16": (Tile(16, 16, 256, 2, 4),),
+        "project 64": (Tile(32, 32, 128, 4, 4),),
+        "project 256": (Tile(64, 64, 64, 4, 5),),
+        "project 512": (Tile(64, 64, 64, 4, 5),),
+        "project 1024": (Tile(64, 128, 64, 4, 4), Tile(64, 64, 64, 4, 5), Tile(128, 128, 64, 8, 3)),
     },
-    100: {
-        "highway": Tile(128, 128, 64, 4, 3),
-        "linear": Tile(128, 64, 64, 8, 4),
-        "gates 512": Tile(128, 128, 64, 4, 3),
-        "gates 1024": Tile(128, 128, 64, 4, 3),
+    torch.float32: {
+        "char_cnn": (Tile(32, 32, 16, 4, 2),),
+        "highway": _WIDE_FLOAT32,
+        "linear": _WIDE_FLOAT32,
+        "gates 16": (Tile(16, 128, 32, 4, 3),),
+        "gates 64": (Tile(16, 128, 32, 4, 3),),
+        "gates 1024": _WIDE_FLOAT32,
+        "project 16": (Tile(16, 16, 64, 4, 3),),
+        "project 64": (Tile(16, 16, 64, 4, 3),),
+        "project 1024": _WIDE_FLOAT32,
     },
 }
-FLOAT32 = {
-    "char_cnn": Tile(32, 32, 16, 4, 2),
-    "highway": Tile(64, 64, 16, 4, 3),
-    "linear": Tile(64, 64, 16, 4, 3),
-    "gates 16": Tile(16, 128, 32, 4, 3),
-    "gates 64": Tile(16, 128, 32, 4, 3),
-    "gates 1024": Tile(64, 64, 16, 4, 3),
-    "project 16": Tile(16, 16, 64, 4, 3),
-    "project 64": Tile(16, 16, 64, 4, 3),
-    "project 1024": Tile(64, 64, 16, 4, 3),
-}
 
 
-@cache
-def tiles_for(device: torch.device, dtype: torch.dtype) -> dict[str, Tile]:
-    """`device` must be the current one, as for a launch. The interpreter takes an H100's tiles."""
-    if dtype == torch.float32:
-        return FLOAT32
-    capability = 90 if INTERPRETED else triton.runtime.driver.active.get_current_target().arch
-    return FLOAT16 | FLOAT16_BY_CAPABILITY.get(capability, {})
+def first_tiles(dtype: torch.dtype) -> dict[str, Tile]:
+    return {name: tiles[0] for name, tiles in CANDIDATES[dtype].items()}

@@ -2,12 +2,13 @@
 
 from typing import NamedTuple
 
+import torch
 import triton
 import triton.language as tl
 
 
 class Tile(NamedTuple):
-    """One program's share of a product. `tile_table.py` holds the ones in use."""
+    """One program's share of a product. `tile_table.py` lists the candidates."""
 
     rows: int
     columns: int
@@ -15,6 +16,10 @@ class Tile(NamedTuple):
     warps: int
     stages: int  # copies of (rows + columns) x depth operands in shared memory
     registers: int | None = None  # a cap for each thread, so that more programs run at once
+
+    @property
+    def label(self) -> str:
+        return f"{self.rows}x{self.columns}x{self.depth} on {self.warps} warps"
 
     @property
     def options(self) -> dict[str, int | None]:
@@ -29,18 +34,44 @@ class Tile(NamedTuple):
         }
 
 
+def arranged(weight: torch.Tensor) -> torch.Tensor:
+    """`weight`, (..., outputs, inputs), with its numbers in the order that the kernels expect.
+
+    Tensor cores take float16 one output after another. A float32 product runs on ordinary cores,
+    where neighbouring threads work on neighbouring outputs. Those must be neighbours in shared
+    memory too, or all the threads of a warp would queue for the same bank.
+    """
+    return weight.mT.contiguous().mT if weight.dtype == torch.float32 else weight.contiguous()
+
+
 @triton.jit
-def add_product(total, x, rows, weight, columns, depth, DEPTH: tl.constexpr):
-    """total + x[rows] @ weight[columns].T, for matrices `depth` wide. The indices are in range."""
+def locate_weights(weight, k, columns, inside, depth, outputs):
+    """The addresses of weight[columns, k].T in an arranged (outputs, depth) matrix.
+
+    Also gives a mask of the columns that may be loaded, which covers all those `inside`, and the
+    distance from one k to the next.
+    """
+    if weight.dtype.element_ty.is_fp32():
+        addresses = weight + k.to(tl.int64)[:, None] * outputs + columns[None, :]
+        loaded, stride = inside[None, :], outputs
+    else:
+        addresses = weight + tl.where(inside, columns, 0).to(tl.int64)[None, :] * depth + k[:, None]
+        loaded, stride = tl.full((1, 1), True, tl.int1), 1
+    return addresses, loaded, stride
+
+
+@triton.jit
+def add_product(total, x, rows, weight, columns, inside, depth, outputs, DEPTH: tl.constexpr):
+    """total + x[rows] @ weight[columns].T, for matrices `depth` wide. The rows are in range."""
     k = tl.arange(0, DEPTH)
     left = x + rows.to(tl.int64)[:, None] * depth + k[None, :]
-    right = weight + columns.to(tl.int64)[None, :] * depth + k[:, None]
+    right, loaded, stride = locate_weights(weight, k, columns, inside, depth, outputs)
     for done in range(0, depth, DEPTH):
         a = tl.load(left, mask=k[None, :] < depth - done, other=0.0)
-        b = tl.load(right, mask=k[:, None] < depth - done, other=0.0)
+        b = tl.load(right, mask=(k[:, None] < depth - done) & loaded, other=0.0)
         total = tl.dot(a, b, total, input_precision="ieee")
         left += DEPTH
-        right += DEPTH
+        right += DEPTH * stride
     return total
 
 

@@ -26,9 +26,9 @@ pytestmark = pytest.mark.filterwarnings("error")
     [
         (
             H100,
-            "persistent up to 32 rows, both directions at once: a direction takes 64 of the 132",
+            "persistent for few rows, both directions at once: a direction takes 64 of the 132",
         ),
-        (A100, "persistent up to 16 rows, one direction a launch: a direction takes 86 of the 108"),
+        (A100, "persistent for few rows, one direction a launch: a direction takes 86 of the 108"),
         (L4, "stepped, because the weights do not fit on chip"),
     ],
 )
@@ -78,12 +78,12 @@ def test_a_failure_of_cuda_warns_with_advice(emulator, status, advice):
 
 
 @pytest.mark.parametrize(
-    ("text", "rows"), [("", 32), ("auto", 32), (" 7 ", 7), ("512", 512), ("0", None)]
+    ("text", "rows"), [("", None), ("auto", None), (" 7 ", 7), ("512", 512), ("0", 0)]
 )
 def test_the_crossover_is_a_setting(emulator, monkeypatch, text, rows):
     monkeypatch.setenv(SETTING, text)
-    lstm = Case(TINY).create()
-    assert (lstm and lstm.rows) == rows
+    assert persistent.rows_setting() == rows
+    assert persistent.fits(TINY, CPU) == (rows != 0)
 
 
 @pytest.mark.parametrize("text", ["-1", "513", "many", "1.5"])
@@ -105,4 +105,6 @@ def test_a_bad_setting_is_named(monkeypatch, text):
     ],
 )
 def test_it_takes_small_batches_and_tails_of_few_rows(emulator, step_rows, first):
-    assert Case(TINY).create().first_step(np.array(step_rows, np.int32)) == first
+    lstm = Case(TINY).create()
+    lstm.rows = 32
+    assert lstm.first_step(np.array(step_rows, np.int32)) == first

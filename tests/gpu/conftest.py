@@ -3,6 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from elmo_fast.backends.gpu import support
 from tests.gpu.guards import Guards
 from tests.support.gpu import INTERPRETED
 from tests.support.simulated_gpu import SimulatedGpu
@@ -24,16 +25,20 @@ def guards(monkeypatch):
 
 
 @pytest.fixture
-def simulated(monkeypatch):
-    """Makes a `SimulatedGpu`, for the `gpu` back end. With no kernels, that checks nothing."""
+def stand_ins(monkeypatch):
     if not INTERPRETED:
-        pytest.skip("the simulated GPU needs Triton's interpreter")
-    from elmo_fast.backends.gpu import backend
+        pytest.skip("the kernels' stand-ins need Triton's interpreter")
+    from tests.gpu.stand_ins import StandIns
+
+    return StandIns(monkeypatch)
+
+
+@pytest.fixture
+def simulated(monkeypatch, stand_ins):
+    """Makes a `SimulatedGpu` for the `gpu` back end, whose kernels are stand-ins or do nothing."""
 
     def start(kernels, **settings):
-        monkeypatch.setattr(backend, "check_device", lambda device: None)
-        if not kernels:
-            monkeypatch.setattr(backend, "self_check", lambda *args: None)
+        monkeypatch.setattr(support, "check_device", lambda device: None)
         return stack.enter_context(SimulatedGpu(kernels, **settings))
 
     with ExitStack() as stack:

@@ -35,6 +35,13 @@ class Guards:
         self._spans.append((inner.data_ptr(), inner.data_ptr() + inner.nbytes))
         return inner
 
+    def weight(self, tensor, dtype=None):
+        """`copy`, laid out as the kernels take a matrix of weights."""
+        from elmo_fast_kernels.tiles import arranged
+
+        laid_out = arranged(tensor.to(dtype or tensor.dtype))
+        return self.copy(laid_out) if laid_out.is_contiguous() else self.copy(laid_out.mT).mT
+
     def empty(self, *shape, dtype=torch.float32):
         return self.copy(torch.full(shape, torch.nan), dtype)
 

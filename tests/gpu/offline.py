@@ -2,15 +2,17 @@
 
 The real back end runs on CPU tensors, with every launch cut short after its compilation. So the
 compiler sees the arguments of a real launch, specialised as Triton would. Prints JSON.
-The model "candidates" is the original, with each of the tiles that `gpu_check` times.
+The model "candidates" is the original, with each of the tiles that tuning may choose.
 """
 
 import io
 import json
 import re
+import subprocess
 import sys
 from contextlib import redirect_stdout
 from dataclasses import replace
+from tempfile import NamedTemporaryFile
 from types import SimpleNamespace
 from unittest import mock
 
@@ -21,15 +23,13 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import CUDABackend
 
 from benchmarks import ROOT
-from benchmarks.gpu_stages.candidates import CANDIDATES
-from elmo_fast.backends.base import PackedBatch
-from elmo_fast.backends.gpu import backend as backend_module
-from elmo_fast.backends.gpu.self_check import every_tiling
-from elmo_fast.engine import Engine, LayerSelection
+from elmo_fast.backends.base import PackedBatch, State
+from elmo_fast.backends.gpu.backend import GpuBackend
 from elmo_fast.model.config import RELEASED_SIZES, Config
 from elmo_fast.model.vocabulary import TokenIds
 from elmo_fast.model.weights import weight_shapes
-from elmo_fast_kernels.tile_table import tiles_for
+from elmo_fast_kernels.tile_table import CANDIDATES
+from tests.gpu.bank_conflicts import worst_conflicts
 from tests.support.models import ODD
 
 MODELS = {
@@ -41,29 +41,31 @@ MODELS = {
 }
 
 
-def launch_everything(config, compute_type):
+def launch_everything(config, compute_type, tiles=None):
     weights = {name: torch.zeros(()).expand(shape) for name, shape in weight_shapes(config).items()}
-    backend = backend_module.GpuBackend(config, weights, torch.device("cpu"), compute_type)
-    state = Engine(backend).zero_state()
+    choices = {"small_batches": True, **(tiles or {})}
+    backend = GpuBackend(config, weights, torch.device("cpu"), compute_type, choices)
+    widths = config.projection_dim, config.cell_dim
+    state = State(*(torch.zeros(config.lstm_layers, 2, 1, width) for width in widths))
     for count in 1, 16, 21:
         words = np.zeros(count, np.int32) if config.word_dim else None
         ids = TokenIds(np.zeros((count, config.token_width), np.int32), words)
         vectors = backend.encode_tokens(ids)
-    for step_rows in [1], [16], every_tiling(backend):
+    for step_rows in [1], [16], backend.batches_to_check()[-1]:
         batch = PackedBatch(np.int32(step_rows), np.zeros((2, sum(step_rows)), np.int32))
         backend.run_lstm(vectors, batch, state, False)
-    for rows, layers in (1, "all"), (1, 1), (17, 0):
-        mix = LayerSelection.parse(layers, config.num_layers).mix
+    for rows, layers in (1, config.num_layers), (17, 1):
+        mix = np.eye(layers, dtype=np.float32)
         backend.run_small(vectors, np.zeros(rows, np.int32), np.ones(rows, np.int64), state, mix)
     for how, lengths in ("mean", [2, 3]), ("max", [2, 3]), ("mean", [5]), ("max", [5]):
         backend.arrays.pool(torch.zeros(1, 5, config.dim), np.array(lengths), how)
 
 
-def launch_candidates():
-    tiles = tiles_for(torch.device("cpu"), torch.float16)
-    for index in range(max(map(len, CANDIDATES.values()))):
-        tiles.update({name: own[index % len(own)] for name, own in CANDIDATES.items()})
-        launch_everything(MODELS["original"], "float16")
+def launch_candidates(compute_type):
+    candidates = CANDIDATES[getattr(torch, compute_type)]
+    for index in range(max(map(len, candidates.values()))):
+        tiles = {name: own[index % len(own)].label for name, own in candidates.items()}
+        launch_everything(MODELS["original"], compute_type, tiles)
 
 
 def keep_ptxas_log():
@@ -81,10 +83,24 @@ def keep_ptxas_log():
     triton.knobs.cache.dir = str(ROOT / "build" / "compile-gates")
 
 
-def inspect(kernel):
+def disassemble(kernel):
+    with NamedTemporaryFile() as file:
+        file.write(kernel.asm["cubin"])
+        file.flush()
+        return subprocess.check_output(
+            [triton.knobs.nvidia.nvdisasm.path, "-c", file.name], text=True
+        )
+
+
+def inspect(kernel, compute_type):
     ptx, log = kernel.asm["ptx"], kernel.metadata.ptxas_log
     names = kernel.src.fn.arg_names
+    is_float32_product = compute_type == "float32" and "tt.dot" in kernel.asm["ttir"]
+    threads = 32 * kernel.metadata.num_warps
     return {
+        "bank_conflicts": worst_conflicts(disassemble(kernel), threads)
+        if is_float32_product
+        else {},
         "kernel": kernel.name,
         "constants": {names[path[0]]: value for path, value in kernel.src.constants.items()},
         "warps": kernel.metadata.num_warps,
@@ -120,16 +136,13 @@ def main(capability, compute_type, *models):
         kernel = run(function, *args, grid=grid, warmup=True, **kwargs)
         kernels[kernel.hash] = kernel
 
-    with (
-        mock.patch.object(triton.JITFunction, "run", compile_only),
-        mock.patch.multiple(backend_module, check_device=mock.DEFAULT, self_check=mock.DEFAULT),
-    ):
+    with mock.patch.object(triton.JITFunction, "run", compile_only):
         for name in models:
             if name == "candidates":
-                launch_candidates()
+                launch_candidates(compute_type)
             else:
                 launch_everything(MODELS[name], compute_type)
-    print(json.dumps([inspect(kernel) for kernel in kernels.values()]))
+    print(json.dumps([inspect(kernel, compute_type) for kernel in kernels.values()]))
 
 
 if __name__ == "__main__":

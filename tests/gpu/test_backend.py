@@ -11,7 +11,6 @@ import torch
 from benchmarks.seeded import seeded_model
 from elmo_fast import Encoder
 from elmo_fast.backends.base import State
-from elmo_fast.backends.gpu import GpuBackend
 from elmo_fast.backends.gpu.stepped import GRAPH_STEPS, plan_replays
 from elmo_fast.backends.reference import ReferenceBackend
 from elmo_fast.checkpoints import load_model
@@ -19,7 +18,8 @@ from elmo_fast.engine import Engine, LayerSelection
 from elmo_fast.model.config import Config
 from elmo_fast.model.vocabulary import TokenIds
 from elmo_fast_kernels.lstm_step import MOST_ROWS, tilings_for
-from tests.gpu.models import QUICK, SHORT, gpu_encoder, only_paths
+from elmo_fast_kernels.tile_table import first_tiles
+from tests.gpu.models import QUICK, SHORT, gpu_backend, gpu_encoder, only_paths
 from tests.support.compare import assert_close
 from tests.support.gpu import DEVICE, INTERPRETED
 from tests.support.models import CONFIGS, SENTENCES, TINY, reference_vectors
@@ -86,7 +86,7 @@ def test_tensorflow_with_carried_state(tensorflow_set, compute_type):
     if INTERPRETED:
         tensorflow_set.keep_first(3)
     model = tensorflow_set.model
-    backend = GpuBackend(model.config, model.weights, DEVICE, compute_type)
+    backend = gpu_backend(model, compute_type)
     results = tensorflow_set.run_carrying_state(backend)
     assert_close(results, tensorflow_set.expected, f"gpu {compute_type}")
 
@@ -94,18 +94,11 @@ def test_tensorflow_with_carried_state(tensorflow_set, compute_type):
 def test_word_vectors(compute_type):
     model = seeded_model(replace(QUICK, word_count=5, word_dim=3))
     ids = TokenIds(model.vocabulary.ids(["a", "bc", "a"]).characters, np.int32([4, 0, 1]))
+    reference = ReferenceBackend(model.config, model.weights, torch.device("cpu"), "float32")
     actual, expected = (
-        kind(model.config, model.weights, device, precision).encode_tokens(ids)
-        for kind, device, precision in (
-            (GpuBackend, DEVICE, compute_type),
-            (ReferenceBackend, torch.device("cpu"), "float32"),
-        )
+        each.encode_tokens(ids) for each in (gpu_backend(model, compute_type), reference)
     )
     assert_close(actual, expected, f"gpu {compute_type}")
-
-
-def test_auto_is_float16(quick_encoder):
-    assert quick_encoder.compute_type == "float16"
 
 
 @pytest.mark.parametrize("pooling", ["mean", "max"])
@@ -122,6 +115,12 @@ def test_kept_products_serve_later_calls_as_the_table_grows(quick_model):
     for text, kept in ([["a", "b"], ["a"]], 1), ([[*"cd"], [*"ab"], [*"ef"], [*"ga"]], 2):
         assert_close(encoder.embed(text), reference_vectors(quick_model, text), "gpu float16")
         assert len(encoder._engine.table.products) == kept
+
+
+def test_new_weights_reach_every_kernel(quick_model, compute_type):
+    backend, other = gpu_backend(quick_model, compute_type), seeded_model(QUICK, seed=1)
+    backend.load(other.weights)
+    assert_carries_as_the_reference(backend, other, [2, 1])
 
 
 def test_nothing_to_embed(quick_encoder):
@@ -179,7 +178,7 @@ def test_state_goes_in_and_out_through_chunks(quick_model, quick_encoder):
 @pytest.mark.slow
 def test_a_batch_that_narrows_through_every_tiling_and_graph(compute_type):
     model = seeded_model(replace(TINY, cell_dim=32))
-    backend = GpuBackend(model.config, model.weights, DEVICE, compute_type)
+    backend = gpu_backend(model, compute_type)
     backend.persistent = None
     tilings = backend.stepped.tilings
     step_rows = [tiling.most_rows + 1 for tiling in tilings[-2::-1]] + [2] * sum(GRAPH_STEPS)
@@ -192,7 +191,7 @@ def test_a_batch_that_narrows_through_every_tiling_and_graph(compute_type):
 
 @pytest.mark.parametrize("seed", range(5))
 def test_replays_cover_each_step_once_with_the_narrowest_tiling(seed):
-    tilings = tilings_for(DEVICE, torch.float16)
+    tilings = tilings_for(first_tiles(torch.float16))
     edges = [tiling.most_rows + more for tiling in tilings for more in (0, 1)]
     step_rows = -np.sort(-np.random.default_rng(seed).choice([1, *edges[:-1]], 40 * seed))
     covered = [
@@ -206,7 +205,7 @@ def test_replays_cover_each_step_once_with_the_narrowest_tiling(seed):
 
 def test_too_many_rows_are_refused():
     with pytest.raises(ValueError, match="the limit is 1024"):
-        list(plan_replays(tilings_for(DEVICE, torch.float16), np.array([MOST_ROWS + 1])))
+        list(plan_replays(tilings_for(first_tiles(torch.float16)), np.array([MOST_ROWS + 1])))
 
 
 def test_threads_share_an_encoder(quick_model, quick_encoder):
@@ -226,8 +225,7 @@ def test_threads_share_an_encoder(quick_model, quick_encoder):
 @pytest.mark.parametrize("size", [Config(), replace(Config(), projection_dim=128, cell_dim=1024)])
 def test_the_released_sizes(size, compute_type):
     model = seeded_model(size)
-    encoder = Encoder(model, compute_type=compute_type)
-    assert encoder.backend == "gpu"
+    encoder = gpu_encoder(model, compute_type)
     expected = reference_vectors(model, SENTENCES[:4], dtype=torch.float32)
     for copies in 1, 300:
         assert_close(

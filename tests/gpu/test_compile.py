@@ -7,10 +7,11 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 from benchmarks import ROOT
-from benchmarks.gpu_stages.candidates import CANDIDATES
-from elmo_fast_kernels.tile_table import FLOAT16, FLOAT16_BY_CAPABILITY, FLOAT32
+from elmo_fast_kernels.tile_table import CANDIDATES, first_tiles
+from tests.gpu.bank_conflicts import worst_conflicts
 
 pytestmark = pytest.mark.slow
 
@@ -69,6 +70,9 @@ def assert_fast(kernels):
         assert not kernel["narrow_loads"], kernel
         if kernel["kernel"] in PRODUCTS - {"_char_cnn"}:
             assert kernel["wide_copies"], kernel
+        if kernel["kernel"] in PRODUCTS and not kernel["tensor_cores"]:
+            assert {"LDS", "LDGSTS"} <= set(kernel["bank_conflicts"]), kernel
+            assert max(kernel["bank_conflicts"].values()) <= 2, kernel
 
 
 # float32 uses no tensor cores, and so differs little between generations.
@@ -79,9 +83,8 @@ def assert_fast(kernels):
 def test_the_released_models(capability, compute_type):
     kernels = compiled(capability, compute_type, "small", "medium", "original", "many_langs")
     assert_fast(kernels)
-    tiles = FLOAT32
+    tiles = first_tiles(getattr(torch, compute_type))
     if compute_type == "float16":
-        tiles = FLOAT16 | FLOAT16_BY_CAPABILITY.get(capability, {})
         # These do nearly all of a bulk job's work. One block multiplies while another finishes.
         hot = {"_gates": "gates 1024", "_highway": "highway", "_linear": "linear"}
         wide = [k for k in kernels if k["kernel"] in hot]
@@ -97,11 +100,28 @@ def test_the_released_models(capability, compute_type):
         assert len(shapes_of(kernels, name)) == len(shapes) + twins
 
 
-def test_every_candidate_tile():
-    kernels = compiled(90, "float16", "candidates")
+def test_every_candidate_tile(compute_type):
+    kernels = compiled(90, compute_type, "candidates")
     assert_fast(kernels)
-    for name, tiles in CANDIDATES.items():
+    for name, tiles in CANDIDATES[getattr(torch, compute_type)].items():
         assert {tile[:3] for tile in tiles} <= set(shapes_of(kernels, name.split()[0]))
+
+
+@pytest.mark.parametrize(
+    ("load", "stride", "turns"),
+    [
+        ("LDS", 4, 1),
+        ("LDS", 0, 1),
+        ("LDS", 8, 2),
+        ("LDS", 128, 32),
+        ("LDS.128", 16, 1),
+        ("LDS.128", 64, 4),
+    ],
+)
+def test_bank_conflicts_are_counted_as_the_programming_guide_has_them(load, stride, turns):
+    lines = "S2R R0, SR_TID.X", f"IMAD R1, R0, {stride:#x}, RZ", f"{load} R4, [R1+UR4+0x100]"
+    assembly = "\n".join(f"/*0000*/ {line} ;" for line in lines)
+    assert worst_conflicts(assembly, 64) == {"LDS": turns}
 
 
 @pytest.mark.parametrize(

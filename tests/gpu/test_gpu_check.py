@@ -5,21 +5,14 @@ import re
 import subprocess
 import sys
 from importlib import metadata
-from types import SimpleNamespace
 
 import pytest
-import torch
 from packaging.utils import canonicalize_name
 
-from benchmarks import ROOT
-from benchmarks.gpu_stages import checks, command, processes, report, tiles
-from benchmarks.gpu_stages.stage import Setup, Stage, checked_error
-from elmo_fast_kernels.tile_table import FLOAT16
-from elmo_fast_kernels.tiles import Tile
+from benchmarks import ROOT, gpu_host
+from benchmarks.gpu_stages import command
+from benchmarks.gpu_stages.stages import STAGES
 from tests.support.gpu import INTERPRETED
-
-ROW = """print('row: {"rows": 1, "us": 2.5}', flush=True)"""
-
 
 # All that the first machine with a GPU is sure to have, with what those need themselves.
 AT_HAND = {"torch", "triton", "numpy", "filelock", "ninja", "pybind11", "setuptools", "h5py"}
@@ -56,98 +49,42 @@ def test_every_stage_runs_with_few_libraries(tmp_path):
     assert process.returncode == 0, process.stdout + process.stderr
     text = path.read_text("utf-8")
     statuses = dict(re.findall(r"^## (\S+): (\w+)", text, re.MULTILINE))
-    assert list(statuses) == list(command.all_stages())
-    for name, status in statuses.items():
-        assert status == "passed" or name.startswith(("build", "persistent")), name
-    assert "| gpu, known tokens | " in text
-    assert "FLOAT16_BY_CAPABILITY" in text
+    assert statuses == dict.fromkeys(STAGES, "passed")
+    for line in (
+        "gpu in float32: relative error",
+        "gpu, which took gpu: ",
+        "1 threads: ",
+        "2 passed",
+    ):
+        assert line in text
 
 
-def test_on_a_gpu_it_builds_first_and_even_stages_that_hang_fit_the_limit(monkeypatch, tmp_path):
-    clock, limits = SimpleNamespace(seconds=10), {}
-
-    def hang(words, seconds):
-        limits[words[words.index("--child") + 1]] = seconds
-        clock.seconds += seconds
-        return processes.Outcome("timed out", seconds, [], "")
-
-    stages = command.all_stages()
-    monkeypatch.setattr(command, "SINCE_START", clock)
-    monkeypatch.setattr(processes, "run_apart", hang)
-    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(report, "heading", lambda setup: "")
-    command.main(["--report", str(tmp_path / "report.md"), "--stages", *list(stages)[1:]])
-    assert list(limits) == list(stages)
-    assert all(limits[name] >= stage.seconds for name, stage in stages.items())
-    assert clock.seconds < 580
-
-
-def test_an_extension_is_built_if_it_is_missing_or_older_than_its_sources(tmp_path):
-    sources, target = tmp_path / "sources", tmp_path / "module.so"
-    sources.mkdir()
-    (sources / "kernel.cu").touch()
-    assert checks.is_stale(target, sources)
-    target.touch()
-    assert not checks.is_stale(target, sources)
-    os.utime(target, (0, 0))
-    assert checks.is_stale(target, sources)
-
-
-def test_device_time_is_what_a_call_queues_between_two_events(monkeypatch):
-    device = SimpleNamespace(seconds=0.0)
-
-    class Event:
-        def __init__(self, enable_timing):
-            self.synchronize = lambda: None
-
-        def record(self):
-            self.seconds = device.seconds
-
-        def elapsed_time(self, end):
-            return 1e3 * (end.seconds - self.seconds)
-
-    def queue(seconds):
-        device.seconds += seconds
-
-    monkeypatch.setattr(torch.cuda, "Event", Event)
-    monkeypatch.setattr(torch.cuda, "_sleep", queue)
-    monkeypatch.setattr("benchmarks.timer.device_seconds", lambda work, wait: 1e-4)
-    times = Setup(torch.device("cuda", 0), "toy").times(lambda: queue(3e-5))
-    assert times == pytest.approx((1e-4, 3e-5), rel=1e-3)
-
-
-def test_the_sweep_prints_an_entry_for_the_table_with_only_clear_wins():
-    old, near, new = FLOAT16["linear"], Tile(1, 1, 1, 1, 1), Tile(2, 2, 2, 2, 2, 128)
-    assert tiles.fastest({old: 100, near: 99}, old) == old
-    best = FLOAT16 | {"linear": tiles.fastest({old: 100, near: 99, new: 90}, old)}
-    assert eval(f"{{{tiles.table_entry(90, best)}}}", {"Tile": Tile}) == {90: {"linear": new}}
-
-
-def test_a_stage_that_fails_keeps_its_rows_and_its_error():
-    outcome = processes.run_apart([sys.executable, "-c", f"{ROW}; 1 / 0"], 60)
-    text = report.section(Stage("lstm", lambda setup: (), 60), outcome)
-    for part in "## lstm: failed", "| rows | us |", "| 1 | 2.5 |", "ZeroDivisionError":
-        assert part in text
-
-
-def test_a_stage_that_hangs_is_stopped():
+def test_a_stage_that_fails_or_hangs_keeps_what_it_printed(monkeypatch):
+    status, output = command.run_apart([sys.executable, "-c", "print('a row'); 1 / 0"], {})
+    assert (status, "a row" in output, "ZeroDivisionError" in output) == ("failed", True, True)
+    monkeypatch.setattr(command, "STAGE_SECONDS", 0.1)
     hang = [sys.executable, "-c", "import signal; signal.pause()"]
-    assert processes.run_apart(hang, 0.1).status == "timed out"
-    assert processes.run_apart(hang, 0).status == "not run"
+    assert command.run_apart(hang, {})[0] == "timed out"
 
 
-def test_a_failure_sets_the_exit_status_and_later_stages_still_run(monkeypatch, tmp_path):
-    outcomes = (processes.Outcome(status, 1, [], "") for status in ("timed out", "passed"))
-    monkeypatch.setattr(processes, "run_apart", lambda *args: next(outcomes))
-    path = tmp_path / "report.md"
-    assert command.main(["--size", "toy", "--report", str(path), "--stages", "lstm", "bulk"]) == 1
-    assert "## bulk: passed" in path.read_text("utf-8")
+@pytest.mark.parametrize(
+    ("statuses", "ran"),
+    [(["timed out"], ["build"]), (["passed", "failed", "passed"], ["build", "speed", "cpu"])],
+)
+def test_a_failure_sets_the_exit_status_and_only_the_builds_stops_the_rest(
+    monkeypatch, tmp_path, statuses, ran
+):
+    outcomes, path = iter(statuses), tmp_path / "report.md"
+    monkeypatch.setattr(command, "run_apart", lambda *args: (next(outcomes), ""))
+    assert command.main(["--size", "toy", "--report", str(path), "--stages", "speed", "cpu"]) == 1
+    assert re.findall(r"## (\w+)", path.read_text("utf-8")) == ran
 
 
-@pytest.mark.parametrize("wrong", [torch.nan, 1.1])
-def test_a_wrong_result_is_not_timed(wrong):
-    with pytest.raises(AssertionError, match="relative error"):
-        checked_error(torch.tensor([1, wrong]), torch.ones(2), 1e-2)
+@pytest.mark.slow
+def test_the_host_benchmark_runs_the_real_back_end(capsys, monkeypatch, tmp_path):
+    monkeypatch.setenv("ELMO_FAST_BENCHMARK_CACHE", str(tmp_path))
+    gpu_host.main(["--size", "toy", "--sentences", "3000", "--rounds", "1"])
+    assert re.search(r"`Encoder.encode` \| [\d,]+ tokens/s", capsys.readouterr().out)
 
 
 @pytest.mark.skipif(not INTERPRETED, reason="needs a machine with no GPU")

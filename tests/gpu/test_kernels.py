@@ -19,12 +19,13 @@ from elmo_fast_kernels.highway import highway
 from elmo_fast_kernels.linear import linear
 from elmo_fast_kernels.lstm_step import Buffers, Layer, describe, lstm_step, tilings_for
 from elmo_fast_kernels.pool import pool
+from elmo_fast_kernels.tile_table import first_tiles
 from tests.support.compare import assert_close
-from tests.support.gpu import DEVICE, INTERPRETED
+from tests.support.gpu import INTERPRETED
 from tests.support.models import TINY
 
 ORIGINAL = Config()
-TILINGS = {dtype: tilings_for(DEVICE, dtype) for dtype in (torch.float16, torch.float32)}
+TILINGS = {dtype: tilings_for(first_tiles(dtype)) for dtype in (torch.float16, torch.float32)}
 
 
 def slow(*values):
@@ -49,7 +50,8 @@ def run_char_cnn(guards, compute_type, ids, char_dim, filters, activation):
     biases = [normal(n) for _, n in filters]
     packed = pack_filters(table.to(dtype), [weight.to(dtype) for weight in weights], biases)
     y = guards.empty(len(ids), len(packed.bias), dtype=dtype)
-    char_cnn(guards.copy(ids), Filters(*map(guards.copy, packed)), activation, y)
+    placed = Filters(*map(guards.copy, packed))._replace(weight=guards.weight(packed.weight))
+    char_cnn(guards.copy(ids), placed, activation, y, first_tiles(dtype)["char_cnn"])
 
     embedded = table[ids].transpose(1, 2)
     pooled = [F.conv1d(embedded, w, b).amax(2) for w, b in zip(weights, biases, strict=True)]
@@ -93,7 +95,8 @@ def test_highway(guards, compute_type, count, width):
     x, bias = normal(count, width), normal(2 * width)
     weight = normal(2 * width, width, scale=width**-0.5)
     y = guards.empty(count, width, dtype=dtype)
-    highway(guards.copy(x, dtype), guards.copy(weight, dtype), guards.copy(bias.float()), y)
+    operands = guards.copy(x, dtype), guards.weight(weight, dtype), guards.copy(bias.float())
+    highway(*operands, y, first_tiles(dtype)["highway"])
 
     transform, gate = F.linear(x, weight, bias).chunk(2, dim=1)
     assert_close(y, torch.lerp(transform.relu(), x, gate.sigmoid()), f"gpu {compute_type}")
@@ -106,7 +109,7 @@ def test_highway_does_not_hide_overflow(guards, value, weight):
     x = guards.copy(torch.tensor([[1, value], [1, 1]]), torch.float16)
     weights = guards.copy(torch.full((4, 2), weight), torch.float16)
     y = guards.copy(torch.zeros_like(x))
-    highway(x, weights, guards.copy(torch.zeros(4)), y)
+    highway(x, weights, guards.copy(torch.zeros(4)), y, first_tiles(torch.float16)["highway"])
     assert y.isfinite().all(1).tolist() == [False, True]
 
 
@@ -125,7 +128,8 @@ def test_linear(guards, compute_type, groups, count, inputs, outputs):
     x[:, :3] = torch.nan  # between the groups
     weight = normal(groups, outputs, inputs, scale=inputs**-0.5)
     y = guards.empty(groups, count, outputs, dtype=dtype if groups > 1 else torch.float32)
-    linear(guards.copy(x, dtype)[:, 3:], guards.copy(weight, dtype), guards.copy(bias.float()), y)
+    operands = guards.copy(x, dtype)[:, 3:], guards.weight(weight, dtype), guards.copy(bias.float())
+    linear(*operands, y, first_tiles(dtype)["linear"])
     assert_close(y, x[:, 3:] @ weight.mT + bias[:, None], f"gpu {compute_type}")
 
 
@@ -134,7 +138,8 @@ def test_linear_does_only_the_live_rows_and_marks_what_is_beyond_its_limit(guard
     x = torch.tensor([1, -3, torch.inf, -2] + [1] * 200).view(1, -1, 1)
     y = guards.copy(torch.zeros_like(x))
     operands = x.half(), torch.ones(1, 1, 1).half(), torch.zeros(1, 1)
-    linear(*map(guards.copy, operands), y, live=guards.copy(torch.tensor([4])), limit=2.0)
+    tile = first_tiles(torch.float16)["linear"]
+    linear(*map(guards.copy, operands), y, tile, live=guards.copy(torch.tensor([4])), limit=2.0)
     assert y.flatten().nan_to_num(9).tolist() == [1, 9, 9, -2] + [0] * 200
 
 
@@ -226,10 +231,10 @@ def run_steps(guards, dtype, tiling, config, step_rows, residual=False, poison=F
     outputs, hidden, cell = bilm.run_bilstm(config, weights, x, step_rows, h[None], c[None])
 
     layer = Layer(
-        guards.copy(w_input, dtype),
-        guards.copy(w_recurrent, dtype),
+        guards.weight(w_input, dtype),
+        guards.weight(w_recurrent, dtype),
         guards.copy(bias.float()),
-        guards.copy(w_projection, dtype),
+        guards.weight(w_projection, dtype),
         config.cell_clip,
         config.projection_clip,
     )

@@ -1,6 +1,5 @@
 """The whole back end on simulated streams: graphs replay, and all work runs as late as it may."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -10,14 +9,15 @@ import torch
 from benchmarks.seeded import seeded_model
 from elmo_fast import Encoder
 from elmo_fast.backends import streams
-from elmo_fast.backends.gpu import backend, input_products, self_check, small_batches, stepped
+from elmo_fast.backends.choice import create_backend
+from elmo_fast.backends.gpu import input_products, small_batches, stepped
+from elmo_fast.backends.gpu.backend import GpuBackend
+from elmo_fast.backends.self_check import SelfCheck
 from elmo_fast.engine import LayerSelection, engine, token_table
 from tests.gpu.models import QUICK, SHORT, only_paths
 from tests.support.compare import assert_close
 from tests.support.models import reference_vectors
 from tests.support.simulated_gpu import CUDA
-
-pytestmark = pytest.mark.slow
 
 MODEL = seeded_model(QUICK)
 EXPECTED = reference_vectors(MODEL, SHORT)
@@ -26,26 +26,25 @@ ALL = LayerSelection.parse("all", QUICK.num_layers)
 
 @pytest.fixture
 def gpu(simulated, monkeypatch):
-    """The interpreter has no time for the idle steps of wide graphs, or for many checks."""
-    tilings_for = stepped.tilings_for
-    monkeypatch.setattr(stepped, "tilings_for", lambda *args: tilings_for(*args)[:1])
+    """Fewer graphs than a card has, since the simulator is slow to capture them."""
     monkeypatch.setattr(stepped, "GRAPH_STEPS", (2, 1))
-    monkeypatch.setattr(backend, "self_check", lambda *args: None)
+    monkeypatch.setattr(small_batches, "STEP_BUCKETS", (4,))
     return simulated(kernels=True)
+
+
+def on_card(model=MODEL, **settings):
+    return Encoder(model, backend="gpu", device=CUDA, compute_type="float16", **settings)
 
 
 @pytest.fixture
 def encoder(gpu):
-    return Encoder(MODEL, backend="gpu", device=CUDA)
+    return on_card()
 
 
-def test_one_graph_serves_different_small_batches_that_are_all_in_flight(gpu, encoder, monkeypatch):
-    monkeypatch.setattr(small_batches, "STEP_BUCKETS", (4,))
+def test_one_graph_serves_different_small_batches_that_are_all_in_flight(gpu, encoder):
     encoder._engine.limits = replace(encoder._engine.limits, window_bytes=1)
-    graphs = gpu.graphs
     with only_paths(encoder, "one graph"):
         assert_close(encoder.embed(SHORT), EXPECTED, "gpu float16")
-    assert gpu.graphs == graphs + 1
 
 
 @pytest.mark.parametrize(("method", "dtype"), [("embed", "float32"), ("embed_iter", "float16")])
@@ -62,19 +61,61 @@ def test_large_results_arrive_whole_through_chunks(encoder, monkeypatch, method,
     assert max(r.base.nbytes - r.nbytes for r in results) <= (1000 if method == "embed" else 0)
 
 
-def test_the_first_use_check_passes_on_graphs_that_were_captured_empty(gpu, encoder, monkeypatch):
-    monkeypatch.setattr(small_batches, "STEP_BUCKETS", (2,))
-    monkeypatch.setattr(small_batches, "MOST_SENTENCES", 16)
-    with warnings.catch_warnings(), only_paths(encoder, "one graph", "stepped"):
-        warnings.simplefilter("error", UserWarning)
-        self_check.self_check(encoder._engine.backend, MODEL.weights)
-    assert encoder._engine.backend.paths["one graph, stepped 16"]
+def test_the_self_check_passes_on_graphs_that_were_captured_empty(gpu):
+    check = SelfCheck(QUICK)
+    backend = GpuBackend(QUICK, check.weights, CUDA, "float16", {"small_batches": True})
+    check.everything(backend)
+    assert backend.paths["one graph, stepped 64"]
+
+
+def test_no_call_captures_a_graph_or_waits_for_more_than_its_results(gpu, encoder):
+    graphs = gpu.graphs
+    gpu.reset_counts()
+    for text in SHORT[:1], SHORT * 20, [["a"] * 5], SHORT * 30:
+        encoder.embed(text, 0)
+        encoder.encode(text)
+    assert gpu.graphs == graphs
+    assert {wait.kind for wait in gpu.waits} == {"event"}
+
+
+def test_a_known_sentence_is_one_upload_and_one_graph(gpu, encoder):
+    encoder.embed(SHORT[1:2])
+    gpu.reset_counts()
+    assert_close(encoder.embed(SHORT[1:2]), EXPECTED[1:2], "gpu float16")
+    assert (gpu.uploads, gpu.replays, gpu.launches) == (1, 1, [])
+
+
+def test_the_device_has_the_next_window_while_the_host_waits_for_one(gpu, encoder):
+    encoder._engine.limits = replace(encoder._engine.limits, window_bytes=1)
+    gpu.reset_counts()
+    encoder.embed(SHORT, convert_to_tensor=True)
+    assert [wait.busy for wait in gpu.waits] == [True, True, False]
+
+
+def test_new_weights_need_no_new_graphs(gpu, encoder):
+    old, other, graphs = encoder._engine.backend, seeded_model(QUICK, seed=1), gpu.graphs
+    new = create_backend(QUICK, other.weights, "gpu", CUDA, "float16", previous=old)
+    assert (new, gpu.graphs) == (old, graphs)
+    encoder._engine.start_after([])
+    assert_close(encoder.embed(SHORT), reference_vectors(other, SHORT), "gpu float16")
+    assert create_backend(QUICK, other.weights, "gpu", CUDA, "float32", previous=old) is not old
+
+
+@pytest.mark.parametrize(
+    ("free_bytes", "cache_bytes", "tokens"),
+    [(80 << 30, None, 600), (2 << 20, None, 0), (2 << 20, 64 << 20, 600)],
+)
+def test_the_table_is_sized_from_free_memory_unless_told(gpu, free_bytes, cache_bytes, tokens):
+    gpu.free_bytes = free_bytes
+    encoder = on_card(cache_bytes=cache_bytes)
+    encoder.embed([[f"w{number}"] for number in range(600)], 0)
+    assert len(encoder._engine.table) == tokens
 
 
 def test_refused_graphs_change_no_result(gpu):
-    gpu.refuses_graphs = True
+    gpu.spoilt_captures = 1000
     with pytest.warns(UserWarning, match="one by one") as caught:
-        encoder = Encoder(MODEL, backend="gpu", device=CUDA)
+        encoder = on_card()
     with only_paths(encoder, "plain launches"):
         for _ in range(2):
             assert_close(encoder.embed(SHORT), EXPECTED, "gpu float16")

@@ -1,14 +1,16 @@
 """Ordering, on simulated streams that run their work as late as they may."""
 
-import gc
 import threading
+import tracemalloc
 from pathlib import Path
 from types import ModuleType
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 
+from elmo_fast.backends import host_buffers
 from elmo_fast.backends import streams as real_module
 from tests.support.compare import assert_close
 from tests.support.simulated_gpu import CUDA, SimulatedGpu
@@ -123,42 +125,56 @@ def test_several_threads_copy_a_chunk_out_at_once(gpu, module, monkeypatch):
     ],
 )
 def test_without_any_one_wait_the_numbers_are_wrong(gpu, wait, nothing, test):
-    assert sum(map(SOURCE.count, (".wait(", ".wait_", ".query(", ".synchronize("))) == 4
     assert SOURCE.count(wait) == 1
     changed = ModuleType(real_module.__name__)
     exec(SOURCE.replace(wait, nothing), vars(changed))
+    changed.ThreadPoolExecutor = real_module.ThreadPoolExecutor  # the simulator's
     changed.SMALL_BYTES, changed.CHUNK_BYTES = 64, 256
     with pytest.raises(AssertionError, match=r"holds NaN|is above"):
         test(gpu, changed)
 
 
-def test_a_graph_replays_on_the_current_stream_and_captures_with_no_collection(gpu, module):
-    total, collecting = torch.zeros(1, device=CUDA), []
-
-    def launch():
-        collecting.append(gc.isenabled())
-        total.add_(1)
-
-    replay = module.Streams(CUDA).capture(launch)
-    replay()
-    replay()
-    assert (total.item(), gpu.replays) == (3, 2)
-    assert [*collecting, gc.isenabled()] == [True, False, True]
+def test_a_large_result_crosses_before_anyone_asks_for_it(monkeypatch):
+    crossed = threading.Event()
+    stream = mock.Mock()
+    stream.record_event.return_value.synchronize = crossed.set
+    monkeypatch.setattr(torch, "cuda", mock.MagicMock(current_stream=lambda device: stream))
+    wait = real_module.Streams(CUDA).download_parts(torch.arange(5.0), [2, 3])
+    assert crossed.wait(60)
+    assert [part.tolist() for part in wait()] == [[0, 1], [2, 3, 4]]
 
 
-def test_refused_graphs_give_plain_launches_and_one_warning(gpu, module):
-    streams, total = module.Streams(CUDA), torch.zeros(1, device=CUDA)
-    gpu.refuses_graphs = True
-    with pytest.warns(UserWarning, match="one by one.*not permitted") as warnings:
-        launches = [streams.capture(lambda: total.add_(1)) for _ in range(2)]
-    for launch in launches:
-        launch()
-    assert (total.item(), gpu.replays, len(warnings)) == (4, 0, 1)
+HOLDERS = {
+    "the array": lambda array: array,
+    "a view of a view": lambda array: array.reshape(10, -1)[0].T[1:],
+    "another type": lambda array: array.view(np.int32).view(np.float32)[1:],
+    "a tensor": lambda array: torch.from_numpy(array[1:]),
+    "a memoryview": lambda array: memoryview(array[1:]),
+}
 
 
-def test_a_launch_that_fails_in_a_capture_leaves_the_stream_usable(gpu, module):
-    outcomes = iter([None])
-    with pytest.raises(StopIteration):
-        module.Streams(CUDA).capture(lambda: next(outcomes))
-    assert gc.isenabled()
-    assert all(stream.graph is None for stream in gpu.streams)
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_results_memory_is_reused_but_never_while_it_is_held(gpu, module, monkeypatch, holder):
+    monkeypatch.setattr(host_buffers, "LEAST_BYTES", 64)
+    download = module.Streams(CUDA).download
+    first = download(counting(1000))()
+    address, held = first.ctypes.data, HOLDERS[holder](first)
+    before = held.tolist()
+    del first
+    second = download(-counting(1000))()
+    assert (second.ctypes.data != address, held.tolist()) == (True, before)
+    del held
+    elsewhere = np.empty(4096, np.uint8)  # it would get the memory if that had been freed
+    assert download(counting(990))().ctypes.data == address != elsewhere.ctypes.data
+
+
+def test_idle_buffers_are_bounded(monkeypatch):
+    monkeypatch.setattr(host_buffers, "MOST_IDLE_BYTES", 1 << 20)
+    buffers = host_buffers.HostBuffers()
+    tracemalloc.start()
+    try:
+        for size in [*range(200, 1500, 100), 300, 400]:
+            buffers.empty(size << 10, np.dtype("uint8"))
+        assert 100 << 10 < tracemalloc.get_traced_memory()[0] < 1100 << 10
+    finally:
+        tracemalloc.stop()

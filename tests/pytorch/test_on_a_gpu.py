@@ -8,16 +8,18 @@ import torch
 
 from benchmarks.seeded import seeded_model
 from elmo_fast import Encoder
-from elmo_fast.backends import choice, gpu
-from elmo_fast.backends.pytorch import lstm, token_encoder
+from elmo_fast.backends import choice, pytorch
+from elmo_fast.backends.gpu import support
+from elmo_fast.backends.pytorch import backend, lstm, token_encoder
 from elmo_fast.backends.pytorch.backend import TunedBackend
 from elmo_fast.backends.reference import ReferenceBackend
-from elmo_fast.encoder import engine_of
+from elmo_fast.backends.tuning import Tuner
 from elmo_fast.errors import BackendError
 from elmo_fast.model import weights as names
 from tests.compat.support import make_elmo
 from tests.support import simulated_gpu
 from tests.support.compare import assert_close
+from tests.support.gpu import empty_the_tuning_store
 from tests.support.models import SENTENCES, TINY, random_sentences, reference_vectors
 
 pytest.importorskip("triton")  # the simulator's own need
@@ -31,13 +33,14 @@ def model():
 
 
 @pytest.fixture(autouse=True)
-def card(monkeypatch):
+def card(monkeypatch, tmp_path):
     """A T4."""
 
     def too_old():
         raise BackendError("its kernels need 8.0 or later")
 
-    monkeypatch.setattr(gpu, "check_triton", too_old)
+    monkeypatch.setattr(support, "check_triton", too_old)
+    empty_the_tuning_store(monkeypatch, tmp_path)
     monkeypatch.setattr(choice, "_warned", set())
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: (7, 5))
     with simulated_gpu.SimulatedGpu() as simulated:
@@ -47,7 +50,8 @@ def card(monkeypatch):
 @pytest.fixture
 def one_bucket(monkeypatch):
     """The simulator is slow, and each bucket has its graphs and its check."""
-    monkeypatch.setattr(lstm, "GRAPH_ROWS", (8,))
+    for module in lstm, backend:
+        monkeypatch.setattr(module, "GRAPH_ROWS", (8,))
 
 
 def on_card(model, backend="torch", **settings):
@@ -55,7 +59,7 @@ def on_card(model, backend="torch", **settings):
 
 
 def assert_right(encoder, model, kind):
-    assert type(engine_of(encoder).backend) is kind
+    assert type(encoder._engine.backend) is kind
     tolerance = {"float32": "float32", "float16": "gpu float16"}[encoder.compute_type]
     assert_close(encoder.embed(SENTENCES[:3]), reference_vectors(model, SENTENCES[:3]), tolerance)
 
@@ -67,8 +71,9 @@ def test_auto_takes_float16_and_a_fixed_set_of_graphs(model, card):
     assert (encoder.backend, encoder.compute_type) == ("torch", "float16")
     assert_right(encoder, model, TunedBackend)
 
+    graphs = card.graphs
     encoder.embed(random_sentences(150, 9))
-    assert card.graphs == len(lstm.GRAPH_ROWS) * len(lstm.GRAPH_STEPS)
+    assert card.graphs == graphs
     card.reset_counts()
     encoder.embed([["new"] * 21])
     assert card.replays == 6
@@ -103,16 +108,16 @@ class TestChoice:
 @pytest.mark.usefixtures("one_bucket")
 @pytest.mark.slow
 class TestFallingBack:
-    def test_a_failed_capture_gives_one_warning(self, model, card):
-        card.refuses_graphs = True
+    def test_a_failed_capture_gives_a_warning(self, model, card):
+        card.spoilt_captures = 1000
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             assert_right(on_card(model), model, TunedBackend)
-        assert ["CUDA graph failed" in str(warning.message) for warning in caught] == [True]
+        assert {"CUDA graph failed" in str(warning.message) for warning in caught} == {True}
         assert card.replays == 0
 
     def test_graphs_that_replay_wrongly_are_dropped(self, model, card, monkeypatch):
-        monkeypatch.setattr(simulated_gpu.Graph, "replay", lambda graph: None)
+        monkeypatch.setattr(card.driver, "cuGraphLaunch", lambda graph, stream: 0)
         with pytest.warns(UserWarning, match="without its CUDA graphs: its LSTM failed"):
             encoder = on_card(model)
         assert_right(encoder, model, TunedBackend)
@@ -137,7 +142,7 @@ class TestFallingBack:
 
     def test_float16_for_a_model_beyond_it(self, model):
         model.weights[names.CHAR_TABLE][ord("Y") + 1] = 1e5
-        with pytest.warns(UserWarning, match="in float32.*float16 may overflow"):
+        with pytest.warns(UserWarning, match="in float32.*float16 would overflow"):
             encoder = on_card(model, compute_type="float16")
         assert_right(encoder, model, ReferenceBackend)
 
@@ -152,4 +157,6 @@ def test_the_check_reaches_every_graph(model, monkeypatch, rows, steps):
     real = lstm.run_steps
     monkeypatch.setattr(lstm, "run_steps", run_steps)
     with pytest.warns(UserWarning, match="without its CUDA graphs"):
-        TunedBackend(model.config, model.weights, torch.device("cpu"), "float32")
+        Tuner(model.config, model.weights, torch.device("cpu")).create(
+            [pytorch.contender()], "float32"
+        )

@@ -13,7 +13,6 @@ from elmo_fast.backends import pytorch
 from elmo_fast.backends.pytorch.backend import TunedBackend
 from elmo_fast.backends.pytorch.lstm import GRAPH_ROWS
 from elmo_fast.checkpoints import load_model
-from elmo_fast.encoder import engine_of
 from elmo_fast.model import bilm
 from elmo_fast.model import weights as names
 from tests.compat.support import make_elmo
@@ -21,7 +20,7 @@ from tests.support.compare import assert_close
 from tests.support.gpu import DEVICE
 from tests.support.models import CONFIGS, SENTENCES, TINY, random_sentences, reference_vectors
 
-# A check that fails only warns.
+# A graph that fails only warns.
 pytestmark = pytest.mark.filterwarnings("error:elmo_fast")
 
 TOLERANCE = {"float32": "float32", "float16": "gpu float16"}
@@ -29,7 +28,10 @@ TOLERANCE = {"float32": "float32", "float16": "gpu float16"}
 
 @pytest.fixture(autouse=True)
 def tuned_everywhere(monkeypatch):
-    monkeypatch.setattr(pytorch, "create", TunedBackend)
+    def create(tuner, compute_type):
+        return tuner.build(TunedBackend, compute_type, {"graphs": True})
+
+    monkeypatch.setattr(pytorch, "create", create)
 
 
 @pytest.fixture(params=TOLERANCE)
@@ -39,7 +41,7 @@ def compute_type(request):
 
 def tuned(model, compute_type, **settings):
     encoder = Encoder(model, backend="torch", device=DEVICE, compute_type=compute_type, **settings)
-    assert isinstance(engine_of(encoder).backend, TunedBackend)
+    assert isinstance(encoder._engine.backend, TunedBackend)
     assert encoder.compute_type == compute_type
     return encoder
 
@@ -61,7 +63,7 @@ def test_trained_weights_on_a_long_sentence(compute_type):
 def test_word_vectors_beside_the_characters(compute_type):
     model = seeded_model(replace(TINY, word_count=9, word_dim=5))
     ids = model.vocabulary.ids(["a", "a", "bank"])._replace(words=np.array([0, 8, 3], np.int32))
-    actual = TunedBackend(model.config, model.weights, DEVICE, compute_type).encode_tokens(ids)
+    actual = TunedBackend(model.config, model.weights, DEVICE, compute_type, {}).encode_tokens(ids)
     expected = bilm.encode_tokens(model.config, model.weights, *map(torch.from_numpy, ids))
     assert_close(actual, expected, TOLERANCE[compute_type])
 
@@ -73,7 +75,7 @@ def test_a_batch_that_narrows_through_every_bucket(tiny_model, compute_type, tok
     for place, rows in enumerate(GRAPH_ROWS):
         text += [sentence + ["z"] * (24 - 5 * place) for sentence in random_sentences(rows // 2, 2)]
     encoder = tuned(tiny_model, compute_type)
-    engine, replayed = engine_of(encoder), set()
+    engine, replayed = encoder._engine, set()
     engine.limits = replace(engine.limits, tokens=tokens or engine.limits.tokens)
     graphs = engine.backend.lstm.graphs
     for key, graph in graphs.items():
@@ -111,9 +113,18 @@ def test_the_callers_modes_change_nothing(tiny_model, compute_type):
     assert_close(encoder.embed(SENTENCES), expected, "exact")
 
 
+def test_new_weights_reach_the_graphs(tiny_model, compute_type):
+    encoder, other = tuned(tiny_model, compute_type), seeded_model(TINY, seed=1)
+    encoder._engine.backend.load(other.weights)
+    encoder._engine.start_after([])
+    assert_close(
+        encoder.embed(SENTENCES), reference_vectors(other, SENTENCES), TOLERANCE[compute_type]
+    )
+
+
 def test_a_pickle_holds_the_weights_unrounded(tiny_model):
     copy = pickle.loads(pickle.dumps(tuned(tiny_model, "float16")))
-    weights = engine_of(copy).backend.weights()
+    weights = copy._engine.backend.weights()
     assert_close([*weights.values()], [*tiny_model.weights.values()], "exact")
 
 
@@ -130,7 +141,7 @@ def test_a_token_that_overflows_float16_still_gives_the_right_vectors(filters, p
     text = [["a", "Z", "b", "c"], ["b"]]
     encoder = tuned(model, "float16")
     ids = model.vocabulary.ids(text[0])
-    overflowed = engine_of(encoder).backend.encode_tokens(ids).isnan().all(1)
+    overflowed = encoder._engine.backend.encode_tokens(ids).isnan().all(1)
     assert overflowed.tolist() == [False, True, False, False]
 
     # Layer by layer, or the one huge vector would hide every other error.

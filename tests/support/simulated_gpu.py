@@ -9,8 +9,11 @@ It serves the thread that entered it.
 """
 
 import weakref
-from collections import deque
+from collections import defaultdict, deque
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import cache, partial
+from itertools import count
 from types import SimpleNamespace
 from typing import NamedTuple
 from unittest import mock
@@ -20,6 +23,8 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+
+from elmo_fast.backends import graphs, streams
 
 CUDA = torch.device("cuda", 0)
 _CPU = torch.device("cpu")
@@ -90,26 +95,68 @@ class Event:
         self._gpu.count_wait("event")
 
 
-class Graph:
+class Driver:
+    """The calls of CUDA's driver that capture and replay graphs. Each returns 0 or an error."""
+
     def __init__(self, gpu):
-        self._gpu, self._work = gpu, []
+        self._gpu, self._graphs, self._executables = gpu, {}, {}
+        self._handles = count(1)
 
-    def capture_begin(self, pool=None, capture_error_mode="global"):
-        assert self._gpu.current is not self._gpu.streams[0], "a capture on the default stream"
-        self._gpu.current.graph = self._work
+    def cuStreamCreate(self, handle, flags):
+        assert flags.value == 1, "the stream would block the default one"
+        handle._obj.value = Stream(self._gpu).cuda_stream
+        return 0
 
-    def capture_end(self):
-        self._gpu.current.graph = None
-        if self._gpu.refuses_graphs:
-            raise RuntimeError("operation not permitted when stream is capturing")
+    def cuStreamBeginCapture_v2(self, handle, mode):
+        stream = self._gpu.streams[handle.value]
+        assert stream is self._gpu.current
+        assert stream.graph is None, "the last capture was never ended"
+        stream.graph = []
+        return 0
+
+    def cuStreamEndCapture(self, handle, graph):
+        stream = self._gpu.streams[handle.value]
+        work, stream.graph = stream.graph, None
+        if self._gpu.spoilt_captures:
+            self._gpu.spoilt_captures -= 1
+            return 901
+        graph._obj.value = next(self._handles)
+        self._graphs[graph._obj.value] = work
+        return 0
+
+    def cuGraphInstantiateWithFlags(self, executable, graph, flags):
+        executable._obj.value = next(self._handles)
+        self._executables[executable._obj.value] = self._graphs[graph.value]
         self._gpu.graphs += 1
+        return 0
 
-    def pool(self):
-        return 0, 1
-
-    def replay(self):
+    def cuGraphLaunch(self, executable, stream):
         self._gpu.replays += 1
-        self._gpu.current.put(lambda: [work() for work in self._work])
+        graph = self._executables[executable.value]
+        self._gpu.streams[stream.value or 0].put(lambda: [work() for work in graph])
+        return 0
+
+    def cuGraphDestroy(self, graph):
+        del self._graphs[graph.value]
+        return 0
+
+    def cuGraphExecDestroy(self, executable):
+        self._executables.pop(executable.value, None)
+        return 0
+
+    @property
+    def live_graphs(self):
+        return len(self._graphs) + len(self._executables)
+
+
+class _LateThreads(ThreadPoolExecutor):
+    """A task that is submitted runs only once something waits for it. `map` uses real threads."""
+
+    def map(self, function, *iterables):
+        return [task.result() for task in list(map(partial(super().submit, function), *iterables))]
+
+    def submit(self, function, *args):
+        return SimpleNamespace(result=cache(partial(function, *args)))
 
 
 class _Block(NamedTuple):
@@ -125,7 +172,9 @@ class SimulatedGpu(ExitStack):
         super().__init__()
         self.streams = []
         self.current = Stream(self)
-        self.refuses_graphs = False
+        self.driver = Driver(self)
+        self.spoilt_captures = 0  # so many of the next captures fail
+        self.pools_in_use = 0
         self.free_bytes = self._memory_bytes = memory_bytes
         self.graphs = self.pinned_bytes = 0
         self._kernels, self._blocks, self._freed = kernels, {}, []
@@ -151,6 +200,14 @@ class SimulatedGpu(ExitStack):
         finally:
             self.current = before
 
+    @contextmanager
+    def _use_pool(self, pool, device):
+        self.pools_in_use += 1
+        try:
+            yield
+        finally:
+            self.pools_in_use -= 1
+
     def __enter__(self):
         from triton.runtime.jit import KernelInterface
 
@@ -158,7 +215,9 @@ class SimulatedGpu(ExitStack):
         cuda = {
             "Stream": self.new_stream,
             "Event": lambda: Event(self),
-            "CUDAGraph": lambda: Graph(self),
+            "ExternalStream": lambda handle, device: self.streams[handle],
+            "MemPool": object,
+            "use_mem_pool": self._use_pool,
             "stream": self.stream,
             "current_stream": lambda device=None: self.current,
             "synchronize": lambda device=None: [s.synchronize() for s in self.streams],
@@ -166,7 +225,9 @@ class SimulatedGpu(ExitStack):
             "device_count": lambda: 1,
             "current_device": lambda: 0,
             "mem_get_info": lambda device: (self.free_bytes, self._memory_bytes),
-            "get_device_properties": lambda _: SimpleNamespace(total_memory=self._memory_bytes),
+            "get_device_properties": lambda _: SimpleNamespace(
+                name="Simulated", multi_processor_count=4, total_memory=self._memory_bytes
+            ),
         }
         real = KernelInterface.__getitem__
 
@@ -189,6 +250,9 @@ class SimulatedGpu(ExitStack):
         self.enter_context(mock.patch.object(Tensor, "record_stream", record_stream))
         self.enter_context(mock.patch.multiple(torch.cuda, **cuda))
         self.enter_context(mock.patch.object(KernelInterface, "__getitem__", launcher))
+        driver = {"_driver": lambda: self.driver, "_spare_streams": defaultdict(list)}
+        self.enter_context(mock.patch.multiple(graphs, **driver))
+        self.enter_context(mock.patch.object(streams, "ThreadPoolExecutor", _LateThreads))
         self.enter_context(_Calls(self._call))
         self.enter_context(_Operations(self._operation))
         return self
@@ -213,6 +277,7 @@ class SimulatedGpu(ExitStack):
         return _view(block.memory, tensor, tensor.storage_offset())
 
     def _allocate(self, like, pinned=False):
+        assert self.current.graph is None or self.pools_in_use, "a graph holds unprotected memory"
         size = like.untyped_storage().nbytes()
         memory = torch.full((size + 8 - size % 8,), 255 * self._kernels, dtype=torch.uint8)
         tensor = _view(torch.from_numpy(memory.numpy()), like, 0)

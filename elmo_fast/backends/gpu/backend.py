@@ -2,82 +2,97 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from elmo_fast.backends import resolve_compute_type
-from elmo_fast.backends.base import Backend, Limits, PackedBatch, State
-from elmo_fast.backends.float16 import FLOAT16_MAX, float16_obstacle, lstm_reach
+from elmo_fast.backends.base import Limits, PackedBatch, State
+from elmo_fast.backends.device import Choices, DeviceBackend
+from elmo_fast.backends.float16 import FLOAT16_MAX, lstm_reach
 from elmo_fast.backends.gpu import persistent
 from elmo_fast.backends.gpu.arrays import GpuArrays
 from elmo_fast.backends.gpu.input_products import InputProducts, row_addresses
-from elmo_fast.backends.gpu.self_check import self_check
 from elmo_fast.backends.gpu.small_batches import SmallBatches
-from elmo_fast.backends.gpu.stepped import SteppedLstm, plan_replays
-from elmo_fast.backends.gpu.support import check_device
+from elmo_fast.backends.gpu.stepped import GRAPH_STEPS, SteppedLstm, plan_replays
 from elmo_fast.backends.gpu.token_encoder import TokenEncoder
-from elmo_fast.backends.streams import Host, Streams
 from elmo_fast.errors import BackendError
-from elmo_fast.model.config import Config
 from elmo_fast.model.vocabulary import TokenIds
 from elmo_fast.model.weights import Weights
 from elmo_fast_kernels.linear import linear
-from elmo_fast_kernels.lstm_step import MOST_ROWS, Buffers
+from elmo_fast_kernels.lstm_step import MOST_ROWS, Buffers, tilings_for
+from elmo_fast_kernels.small_batch import MOST_TOKENS
+from elmo_fast_kernels.tile_table import CANDIDATES, first_tiles
 
-# At the original size this holds 477,000 tokens' vectors, and 16,384 tokens' input products.
-_MOST_CACHE_BYTES = 2 << 30
 
+class GpuBackend(DeviceBackend):
+    """Its choices are a tile's label by kernel, `persistent_rows`, and `small_batches` or not."""
 
-class GpuBackend(Backend):
     name = "gpu"
-    queues_work = True
+    # At the original size this holds 477,000 tokens' vectors, and 16,384 tokens' input products.
+    most_cache_bytes = 2 << 30
 
-    def __init__(
-        self, config: Config, weights: Weights, device: torch.device, compute_type: str
-    ) -> None:
-        check_device(device)
-        self.config, self.device = config, device
-        self.compute_type = _resolve_compute_type(config, weights, compute_type)
-        self._dtype = getattr(torch, self.compute_type)
-        # Kept as given: the device's copies are rounded.
-        self._weights = {name: weight.detach() for name, weight in weights.items()}
-        half = self.may_overflow = self._dtype == torch.float16
-        self._running = False
+    def _build(self, weights: Weights) -> None:
+        self.arrays = GpuArrays(self.device, self.streams)
+        self.limits = self._limits()
         self.paths: Counter[str] = Counter()  # the steps that each path has run
-        self.persistent = persistent.create(config, weights, device) if half else None
-        try:
-            # Tensors made in inference mode could not be written to outside it.
-            with torch.inference_mode(False):
-                self._build()
-                self_check(self, self._weights)
-        except (BackendError, torch.OutOfMemoryError):
-            raise
-        except Exception as error:  # Triton's, the C compiler's and CUDA's have no common class
-            raise BackendError(
-                f"its kernels did not compile or start ({type(error).__name__}: {error})"
-            ) from error
+        self._running = False
+        self.stepped = SteppedLstm(self.config, weights, self.device, self.dtype, self.streams)
+        # These are made when they are first chosen. `small` and `persistent` are those in use.
+        self._small: SmallBatches | None = None
+        self._persistent: persistent.PersistentLstm | None = None
+        self._load_token_encoder(weights)
 
-    def _build(self) -> None:
-        config, weights, device, dtype = self.config, self._weights, self.device, self._dtype
-        self._streams = Streams(device) if device.type == "cuda" else Host()
-        self.arrays = GpuArrays(device, self._streams)
-        self.limits = _limits(config, dtype, self._streams.memory_bytes)
-        with self.device_lock():
-            self.token_encoder = TokenEncoder(config, weights, device, dtype)
-            self.stepped = SteppedLstm(config, weights, device, dtype, self._streams)
-            self.small: SmallBatches | None = SmallBatches(
-                config, self.stepped, self._streams, self.paths
-            )
-        self.cache_bytes = min(_MOST_CACHE_BYTES, self._streams.free_bytes // 16)
-        # Residual sums are built on a token's vector, and must stay in range too.
-        self._largest_value = FLOAT16_MAX - lstm_reach(config, weights)
+    def _load_token_encoder(self, weights: Weights) -> None:
+        self.token_encoder = TokenEncoder(self.config, weights, self.device, self.dtype)
         self._float32_encoder: TokenEncoder | None = None
+        # Residual sums are built on a token's vector, and must stay in range too.
+        self._largest_value = FLOAT16_MAX - lstm_reach(self.config, weights)
 
-    def device_lock(self) -> AbstractContextManager[object]:
-        return self._streams.device_lock()
+    def _load(self, weights: Weights) -> None:
+        self._load_token_encoder(weights)
+        self.stepped.load(weights)
+        if self._persistent:
+            self._persistent.load(weights)
+
+    def _apply(self, choices: Choices) -> None:
+        self.tiles = first_tiles(self.dtype)
+        for name in self.tiles.keys() & choices.keys():
+            by_label = {tile.label: tile for tile in CANDIDATES[self.dtype][name]}
+            self.tiles[name] = by_label[choices[name]]
+        self.stepped.use(tilings_for(self.tiles))
+
+        rows = choices.get("persistent_rows", 0)
+        if rows and not self._persistent:
+            self._persistent = persistent.create(self.config, self._weights, self.device)
+        self.persistent = self._persistent if rows else None
+        if self.persistent:
+            self.persistent.rows = rows
+
+        self.small = None
+        if choices.get("small_batches"):
+            parts = self.config, self.stepped, self.streams, self.paths
+            self.small = self._small = self._small or SmallBatches(*parts)
+            self.small.use(self.tiles["linear"], self.persistent)
+
+    def batches_to_check(self) -> list[list[int]]:
+        widths = [tiling.most_rows for tiling in self.stepped.tilings]
+        few = self.persistent.rows if self.persistent else 1
+        # The last batch hands its rows on from each tiling to the next, and to the persistent LSTM.
+        narrowing = [*(rows // 2 + 3 for rows in widths), few + 1, few, few, few, 1, 1]
+        return [*map(full_batch, widths), full_batch(few), sorted(narrowing, reverse=True)]
+
+    def small_batches_to_check(self) -> list[tuple[int, list[int]]]:
+        def filled(rows: int, steps: int) -> list[int]:
+            """One sentence takes all the steps, and the others nearly all the tokens."""
+            most = min(steps, (MOST_TOKENS - steps) // max(1, rows - 1))
+            lengths = [max(1, most - (row % 5 == 1)) for row in range(rows)]
+            lengths[rows // 2] = steps
+            return lengths
+
+        shapes = self.small.shapes() if self.small else []
+        return [(shape.layers, filled(shape.rows, shape.steps)) for shape in shapes]
 
     @contextmanager
     def _graphs_held(self) -> Iterator[None]:
@@ -93,7 +108,8 @@ class GpuBackend(Backend):
 
     def encode_tokens(self, ids: TokenIds) -> Tensor:
         with self.device_lock():
-            return self.token_encoder(ids, self._largest_value if self.may_overflow else None)
+            limit = self._largest_value if self.may_overflow else None
+            return self.token_encoder(ids, self.tiles, limit)
 
     def encode_tokens_in_float32(self, ids: TokenIds) -> Tensor:
         with self.device_lock():
@@ -101,13 +117,13 @@ class GpuBackend(Backend):
                 self._float32_encoder = TokenEncoder(
                     self.config, self._weights, self.device, torch.float32
                 )
-            vectors = self._float32_encoder(ids)
+            vectors = self._float32_encoder(ids, first_tiles(torch.float32))
             if not float(vectors.abs().max()) <= self._largest_value:
                 raise BackendError("a token's vector is beyond float16; use compute_type='float32'")
         return vectors
 
     def keep_products(self, max_bytes: int) -> InputProducts:
-        return InputProducts(self.stepped.layers[0], max_bytes)
+        return InputProducts(self.stepped.layers[0], self.tiles["linear"], max_bytes)
 
     def run_small(
         self,
@@ -120,7 +136,7 @@ class GpuBackend(Backend):
         if self.small is None:
             return None
         with self._graphs_held():
-            return self.small.run(vectors, tokens, lengths, start, mix, self.persistent)
+            return self.small.run(vectors, tokens, lengths, start, mix)
 
     def run_lstm(
         self, vectors: Tensor, batch: PackedBatch, state: State, keep_state: bool
@@ -137,12 +153,13 @@ class GpuBackend(Backend):
     def _run_layers(
         self, vectors: Tensor, batch: PackedBatch, hidden: Tensor, cell: Tensor, outputs: Tensor
     ) -> None:
-        """Steps lose rows: first the folded ones, then the hoisted, then the persistent.
+        """A batch narrows as its sentences end, and its steps run in up to three ways in turn.
 
-        A hoisted step reads input products that one launch has made beforehand. In the first layer
-        all but the persistent steps look theirs up by token.
+        The widest steps are folded: they multiply their own inputs. Narrower ones read input
+        products that one launch has made beforehand. The narrowest go to the persistent LSTM. In
+        the first layer, all but the persistent steps look their products up by token.
         """
-        step_rows, few_rows, dtype = batch.step_rows, self.persistent, self._dtype
+        step_rows, few_rows, dtype = batch.step_rows, self.persistent, self.dtype
         split = few_rows.first_step(step_rows) if few_rows else len(step_rows)
         replays = list(plan_replays(self.stepped.tilings, step_rows[:split]))
         bounds = np.concatenate([[0], step_rows.cumsum(dtype=np.int64)])
@@ -160,7 +177,7 @@ class GpuBackend(Backend):
                     hoisted = vectors[self.arrays.index(batch.tokens[:, first:])].to(dtype)
                 else:
                     hoisted = x[:, first:]
-                linear(hoisted, layer.input, layer.bias, products)
+                linear(hoisted, layer.input, layer.bias, products, self.tiles["linear"])
             if replays:
                 if index:
                     addresses = row_addresses(products, np.arange(end) - first)
@@ -190,29 +207,20 @@ class GpuBackend(Backend):
         if tail < end:
             self.paths["persistent"] += len(step_rows) - split
 
-    def weights(self) -> Weights:
-        return {name: weight.to("cpu", torch.float32) for name, weight in self._weights.items()}
+    def _limits(self) -> Limits:
+        config, budget, itemsize = self.config, self.scratch_bytes, self.dtype.itemsize
+        products = 8 * config.cell_dim * itemsize
+        outputs = 8 * config.projection_dim * (config.lstm_layers + 2)
+        tokens = min(max(1, budget // (products + outputs)), 1 << 16)
+        activations = 3 * (config.channels + config.word_dim) * itemsize
+        return Limits(
+            rows=min(MOST_ROWS, tokens),
+            tokens=tokens,
+            distinct_tokens=min(max(1, budget // activations), 1 << 14),
+            window_bytes=budget // 2,
+        )
 
 
-def _resolve_compute_type(config: Config, weights: Weights, compute_type: str) -> str:
-    if resolve_compute_type("gpu", compute_type) == "float32":
-        return "float32"
-    obstacle = float16_obstacle(config, weights)
-    if obstacle and compute_type == "float16":
-        raise BackendError(f"float16 would overflow, as {obstacle}; use compute_type='float32'")
-    return "float32" if obstacle else "float16"
-
-
-def _limits(config: Config, dtype: torch.dtype, memory_bytes: int) -> Limits:
-    """A batch's scratch takes at most a sixteenth of the card, and no more than a gibibyte."""
-    budget = min(1 << 30, memory_bytes // 16)
-    products = 8 * config.cell_dim * dtype.itemsize
-    outputs = 8 * config.projection_dim * (config.lstm_layers + 2)
-    tokens = min(max(1, budget // (products + outputs)), 1 << 16)
-    activations = 3 * (config.channels + config.word_dim) * dtype.itemsize
-    return Limits(
-        rows=min(MOST_ROWS, tokens),
-        tokens=tokens,
-        distinct_tokens=min(max(1, budget // activations), 1 << 14),
-        window_bytes=budget // 2,
-    )
+def full_batch(rows: int) -> list[int]:
+    """Live rows by step that fill a tiling through each of its graphs. One row ends early."""
+    return [rows] * (sum(GRAPH_STEPS) - 3) + [max(1, rows - 1)] * 3

@@ -9,8 +9,9 @@ from torch import Tensor
 from elmo_fast.backends.arrays import keep_until_read, upload
 from elmo_fast_kernels.linear import linear
 from elmo_fast_kernels.lstm_step import Layer
+from elmo_fast_kernels.tiles import Tile
 
-# Readings, over both directions, that make a token frequent: it has occurred twice.
+# A token is frequent once it has occurred twice. Both directions read it, so that is four readings.
 _FREQUENT = 4
 
 
@@ -21,8 +22,8 @@ class InputProducts:
     for each batch.
     """
 
-    def __init__(self, layer: Layer, max_bytes: int) -> None:
-        self._layer = layer
+    def __init__(self, layer: Layer, tile: Tile, max_bytes: int) -> None:
+        self._layer, self._tile = layer, tile
         self._capacity = max_bytes // token_bytes(layer)
         self._kept: Tensor | None = None  # (2, capacity, 4C)
         self._size = 0
@@ -96,7 +97,7 @@ class InputProducts:
 
     def _multiply(self, vectors: Tensor, rows: np.ndarray, products: Tensor) -> None:
         inputs = vectors[upload(rows, vectors.device)].to(products.dtype)
-        linear(inputs, self._layer.input, self._layer.bias, products)
+        linear(inputs, self._layer.input, self._layer.bias, products, self._tile)
 
 
 def token_bytes(layer: Layer) -> int:

@@ -32,6 +32,7 @@ from elmo_fast_kernels.small_batch import (
     unpack,
     write_request,
 )
+from elmo_fast_kernels.tiles import Tile
 
 # The stepped LSTM's graphs have one of these lengths. A step that a batch lacks ends at once.
 STEP_BUCKETS = (2, 4, 8, 16, 24, 32, 48, 64)
@@ -44,6 +45,7 @@ class _Shape(NamedTuple):
     rows: int
     steps: int
     tiling: Tiling | None  # none: the persistent LSTM, or no layers
+    linear: Tile | None = None
 
     @property
     def lstm(self) -> str:
@@ -64,9 +66,8 @@ class SmallBatches:
     def __init__(
         self, config: Config, stepped: SteppedLstm, streams: Streams | Host, paths: Counter[str]
     ) -> None:
-        self._config, self._layers = config, stepped.layers
+        self._config, self._stepped, self._layers = config, stepped, stepped.layers
         self._streams, self._paths = streams, paths
-        self.tilings = [t for t in stepped.tilings if t.most_rows <= MOST_SENTENCES]
         self._graphs: dict[_Shape, _Graph] = {}
 
         weight = stepped.layers[0].input
@@ -101,46 +102,54 @@ class SmallBatches:
         lengths: np.ndarray,
         start: State,
         mix: np.ndarray,
-        persistent: PersistentLstm | None,
     ) -> Tensor | None:
         """As `Backend.run_small`."""
         count, rows = len(tokens), len(lengths)
-        if not 0 < count <= MOST_TOKENS or rows > MOST_SENTENCES or mix.size > MOST_MIX:
+        depth = len(self._layers) if mix.shape[1] > 1 else 0
+        if not 0 < count <= MOST_TOKENS or len(mix) * (depth + 1) > MOST_MIX:
             return None
         steps = max(lengths.tolist())
-        if (shape := self._shape(mix.shape[1] - 1, rows, steps, persistent)) is None:
+        if (shape := self._shape(depth, rows, steps)) is None:
             return None
+        if mix.shape[1] <= depth:  # running a layer too many spares a set of graphs for each depth
+            mix = np.pad(mix, [(0, 0), (0, depth + 1 - mix.shape[1])])
 
         result = vectors.new_empty((len(mix), count, self._config.dim))
         self._upload(write_request(vectors, tokens, lengths, start, mix, result))
-        graph = self._graphs.get(shape) or self._capture(shape, persistent)
+        graph = self._graphs[shape]
         graph.replay()
         self._paths[graph.path] += steps
         return result
 
-    def capture_all(self, persistent: PersistentLstm | None) -> None:
-        """Now, and not among calls: a capture can break what other threads do with the device."""
+    def use(self, linear_tile: Tile, persistent: PersistentLstm | None) -> None:
+        """Capture every graph that a call can then need, so that no call has to."""
+        self._linear, self._persistent = linear_tile, persistent
         self._upload(np.zeros(REQUEST_SIZE, np.int64))  # an empty batch, which has no addresses
-        sizes = product(range(len(self._layers) + 1), range(1, MOST_SENTENCES + 1), STEP_BUCKETS)
-        for size in sizes:
-            if (shape := self._shape(*size, persistent)) and shape not in self._graphs:
-                self._capture(shape, persistent)
+        for shape in self.shapes():
+            if shape not in self._graphs:
+                self._graphs[shape] = self._capture(shape)
 
-    def _shape(
-        self, layers: int, rows: int, steps: int, persistent: PersistentLstm | None
-    ) -> _Shape | None:
+    def shapes(self) -> list[_Shape]:
+        """Those of all the graphs in use."""
+        sizes = product((0, len(self._layers)), range(1, MOST_SENTENCES + 1), STEP_BUCKETS)
+        return list(filter(None, dict.fromkeys(self._shape(*size) for size in sizes)))
+
+    def _shape(self, layers: int, rows: int, steps: int) -> _Shape | None:
+        if rows > MOST_SENTENCES or (layers and steps > MOST_STEPS):
+            return None
         if not layers:
-            return _Shape(0, 0, 0, None)
-        if persistent and rows <= persistent.rows and steps <= MOST_STEPS:
-            return _Shape(layers, min(persistent.rows, MOST_SENTENCES), MOST_STEPS, None)
+            return _Shape(0, MOST_SENTENCES, MOST_STEPS, None)
+        if self._persistent and rows <= self._persistent.rows:
+            most_rows = min(self._persistent.rows, MOST_SENTENCES)
+            return _Shape(layers, most_rows, MOST_STEPS, None, self._linear)
         if steps > STEP_BUCKETS[-1]:
             return None
-        tiling = next(tiling for tiling in self.tilings if rows <= tiling.most_rows)
-        return _Shape(
-            layers, tiling.most_rows, STEP_BUCKETS[bisect_left(STEP_BUCKETS, steps)], tiling
-        )
+        tiling = next(tiling for tiling in self._stepped.tilings if rows <= tiling.most_rows)
+        steps = STEP_BUCKETS[bisect_left(STEP_BUCKETS, steps)]
+        return _Shape(layers, tiling.most_rows, steps, tiling, self._linear)
 
-    def _capture(self, shape: _Shape, persistent: PersistentLstm | None) -> _Graph:
+    def _capture(self, shape: _Shape) -> _Graph:
+        persistent = self._persistent
         request, packed, products = self._request, self._packed, self._products
         launches: list[Callable[[], object]] = [partial(pack, request, packed, shape.layers)]
         for index in range(shape.layers):
@@ -148,9 +157,8 @@ class SmallBatches:
             if index:
                 launches.append(partial(packed.inputs.copy_, self._outputs[index - 1]))
             # The request's first slot has the number of tokens.
-            launches.append(
-                partial(linear, packed.inputs, layer.input, layer.bias, products, request)
-            )
+            operands = packed.inputs, layer.input, layer.bias, products
+            launches.append(partial(linear, *operands, self._linear, request))
             bounds = packed.bounds[: shape.steps + 1]
             if shape.tiling:
                 descriptor = self._descriptors[index]
@@ -173,5 +181,4 @@ class SmallBatches:
 
         replay = self._streams.capture(launch)
         how = "plain launches" if replay is launch else "one graph"
-        self._graphs[shape] = _Graph(replay, launch, f"{how}, {shape.lstm}")
-        return self._graphs[shape]
+        return _Graph(replay, launch, f"{how}, {shape.lstm}")

@@ -1,7 +1,8 @@
 """The stepped LSTM: two launches a step, replayed from a fixed set of CUDA graphs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -19,8 +20,8 @@ from elmo_fast_kernels.lstm_step import (
     Tiling,
     describe,
     lstm_step,
-    tilings_for,
 )
+from elmo_fast_kernels.tiles import arranged
 
 # Each layer has a graph of each of these lengths for each tiling, and never another.
 GRAPH_STEPS = (16, 4, 1)
@@ -57,7 +58,8 @@ class SteppedLstm:
         dtype: torch.dtype,
         streams: Streams | Host,
     ) -> None:
-        self.tilings = tilings_for(device, dtype)
+        self._config, self._streams = config, streams
+        self.tilings: Sequence[Tiling] = ()
         self.layers = [
             _place_layer(config, weights, layer, device, dtype)
             for layer in range(config.lstm_layers)
@@ -65,22 +67,27 @@ class SteppedLstm:
         # A descriptor, then the bounds of its steps. With zeros, a capture touches no buffer.
         size = DESCRIPTOR_SIZE + GRAPH_STEPS[0] + 1
         self._arguments = torch.zeros(size, dtype=torch.int64, device=device)
+        self._graphs: dict[tuple[int, Tiling, int], Callable[[], None]] = {}
+
+    def use(self, tilings: Sequence[Tiling]) -> None:
+        """Capture the graphs of these tilings, unless that has been done."""
+        self._arguments.zero_()
         arguments = self._arguments[:DESCRIPTOR_SIZE], self._arguments[DESCRIPTOR_SIZE:]
-        self._graphs = {
-            (index, tiling, steps): streams.capture(
+        for key in product(range(len(self.layers)), tilings, GRAPH_STEPS):
+            if key not in self._graphs:
+                index, tiling, steps = key
                 # The first layer's products are looked up by token, however wide the step.
-                partial(
-                    launch_steps,
-                    *arguments,
-                    layer,
-                    tiling._replace(folded=tiling.folded and index > 0),
-                    steps,
-                )
-            )
-            for index, layer in enumerate(self.layers)
-            for tiling in self.tilings
-            for steps in GRAPH_STEPS
-        }
+                tiling = tiling._replace(folded=tiling.folded and index > 0)
+                launch = partial(launch_steps, *arguments, self.layers[index], tiling, steps)
+                self._graphs[key] = self._streams.capture(launch)
+        self.tilings = tilings
+
+    def load(self, weights: Weights) -> None:
+        """Overwrite the weights where they lie, so that the graphs stay valid."""
+        for index, layer in enumerate(self.layers):
+            new = _place_layer(self._config, weights, index, layer.input.device, layer.input.dtype)
+            for target, source in zip(layer[:4], new[:4], strict=True):
+                target.copy_(source)
 
     def run_layer(
         self, layer: int, buffers: Buffers, bounds: np.ndarray, replays: Sequence[Replay]
@@ -113,6 +120,5 @@ def _place_layer(
     input_weight, recurrent, bias, projection = map(
         both, lstm_names(layer, 0), lstm_names(layer, 1), dtypes
     )
-    return Layer(
-        input_weight, recurrent, bias, projection, config.cell_clip, config.projection_clip
-    )
+    clips = config.cell_clip, config.projection_clip
+    return Layer(arranged(input_weight), arranged(recurrent), bias, arranged(projection), *clips)

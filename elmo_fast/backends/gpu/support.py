@@ -1,13 +1,34 @@
-"""Whether the kernels can run on a device."""
+"""Whether the kernels can run on a device. It imports Triton only to look at it."""
 
 import re
 
 import torch
 
+from elmo_fast.backends.gpu import persistent
 from elmo_fast.errors import BackendError
+from elmo_fast.model.config import RELEASED_SIZES
 
 _LEAST_CAPABILITY = (8, 0)
 _LEAST_TRITON = (3, 6)
+
+
+def describe() -> list[str]:
+    """Lines for a user: what works here, and why the rest does not. It compiles nothing."""
+    lines = []
+    devices = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+    for device in devices or [torch.device("cpu")]:
+        try:
+            what = check_device(device)
+        except BackendError as error:
+            lines.append(f"not available, because {error}")
+        else:
+            lines.append(f"available in float16 and float32: {what}")
+        plans = {size: persistent.describe(c, device) for size, c in RELEASED_SIZES.items()}
+        if len(set(plans.values())) == 1:
+            lines.append(f"LSTM: {plans['original']}")
+        else:
+            lines += [f"LSTM, {size}: {plan}" for size, plan in plans.items()]
+    return lines
 
 
 def check_device(device: torch.device) -> str:

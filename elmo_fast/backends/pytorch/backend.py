@@ -1,76 +1,62 @@
 """`TunedBackend`: the model in the fewest of torch's own operations, for a GPU without Triton."""
 
-import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from elmo_fast.backends import resolve_compute_type
-from elmo_fast.backends.base import Backend, Limits, PackedBatch, State
-from elmo_fast.backends.float16 import FLOAT16_MAX, float16_obstacle
+from elmo_fast.backends.base import Limits, PackedBatch, State
+from elmo_fast.backends.device import Choices, DeviceBackend
+from elmo_fast.backends.float16 import FLOAT16_MAX
 from elmo_fast.backends.pytorch.lstm import GRAPH_ROWS, GRAPH_STEPS, Lstm
 from elmo_fast.backends.pytorch.token_encoder import TokenEncoder
-from elmo_fast.backends.reference import ReferenceBackend
-from elmo_fast.backends.self_check import check_encoder, check_lstm, compare, random_inputs
-from elmo_fast.backends.streams import CudaArrays, Host, Streams
-from elmo_fast.errors import BackendError
-from elmo_fast.model.config import Config
+from elmo_fast.backends.streams import CudaArrays
 from elmo_fast.model.vocabulary import TokenIds
 from elmo_fast.model.weights import Weights
 
 _MOST_ROWS = 1024
-_MOST_CACHE_BYTES = 1 << 30
 
 
-class TunedBackend(Backend):
+def rounds_to_tf32() -> bool:
+    """Whether the user lets torch round the operands of its float32 products."""
+    return torch.backends.cuda.matmul.fp32_precision == "tf32"
+
+
+class TunedBackend(DeviceBackend):
+    """Its one choice is `graphs`, true or false."""
+
     name = "torch"
-    queues_work = True
+    most_cache_bytes = 1 << 30
     arrays: CudaArrays
 
-    def __init__(
-        self, config: Config, weights: Weights, device: torch.device, compute_type: str
-    ) -> None:
-        self.config, self.device = config, device
-        self.compute_type = resolve_compute_type(self.name, compute_type)
-        self.may_overflow = self.compute_type == "float16"
-        if self.may_overflow and (obstacle := float16_obstacle(config, weights)):
-            raise BackendError(f"float16 may overflow, as {obstacle}")
-        dtype = getattr(torch, self.compute_type)
-        # Kept as given: the device's copies are rounded.
-        self._weights = {name: weight.detach() for name, weight in weights.items()}
-        streams = Streams(device) if device.type == "cuda" else Host()
-        self.arrays = CudaArrays(device, streams)
-        self.limits = _limits(config, dtype, streams.memory_bytes)
-        # Tensors made in inference mode could not be written to outside it.
-        with torch.inference_mode(False), self._working():
-            self._token_encoder = TokenEncoder(config, self._weights, self.arrays, dtype)
-            self._float32_encoder: TokenEncoder | None = None
-            self.lstm = Lstm(config, self._weights, self.arrays, dtype)
-            self._self_check()
-        self.cache_bytes = min(_MOST_CACHE_BYTES, streams.free_bytes // 16)
+    def _build(self, weights: Weights) -> None:
+        self.arrays = CudaArrays(self.device, self.streams)
+        self.limits = self._limits()
+        self.lstm = Lstm(self.config, weights, self.arrays, self.dtype)
+        self._load_token_encoder(weights)
 
-    def _self_check(self) -> None:
-        """Raise `BackendError` if a result is wrong. Wrong graphs are dropped, loudly."""
-        reference = ReferenceBackend(self.config, self._weights, torch.device("cpu"), "float32")
-        check_encoder(self, reference)
-        self.lstm.float32_input = None  # made-up tokens must not slow real ones
-        wide = [max(GRAPH_ROWS) + 1]
-        try:
-            # A bucket's single step is replayed only at a batch's end, so each needs a batch.
-            for rows in GRAPH_ROWS:
-                check_lstm(self, reference, wide + [rows] * max(GRAPH_STEPS) + [rows - 1])
-            _check_final_state(self, reference)
-        except BackendError as error:
-            self.lstm.graphs.clear()
-            check_lstm(self, reference, wide * 2 + [1])
-            _check_final_state(self, reference)
-            warnings.warn(f"elmo_fast runs without its CUDA graphs: {error}", stacklevel=2)
+    def _load_token_encoder(self, weights: Weights) -> None:
+        self._token_encoder = TokenEncoder(self.config, weights, self.arrays, self.dtype)
+        self._float32_encoder: TokenEncoder | None = None
 
-    def device_lock(self) -> AbstractContextManager[object]:
-        return self.arrays.streams.device_lock()
+    def _load(self, weights: Weights) -> None:
+        self._load_token_encoder(weights)
+        self.lstm.load(weights)
+
+    def _apply(self, choices: Choices) -> None:
+        self.lstm.graphs.clear()
+        if choices.get("graphs"):
+            self.lstm.capture()
+
+    @property
+    def precision(self) -> str:
+        return "float16" if rounds_to_tf32() else self.compute_type  # both keep ten bits
+
+    def batches_to_check(self) -> list[list[int]]:
+        # A bucket's graph of one step is replayed only at a batch's end, so each needs a batch.
+        wide, longest = [max(GRAPH_ROWS) + 1] * 2, max(GRAPH_STEPS)
+        return [wide + [rows] * (2 * longest - 1) + [rows - 1] * 2 for rows in GRAPH_ROWS]
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -103,38 +89,15 @@ class TunedBackend(Backend):
             inputs = vectors[self.arrays.index(batch.tokens)]
             return self.lstm(inputs, batch.step_rows, state, keep_state)
 
-    def weights(self) -> Weights:
-        return {name: weight.to("cpu", torch.float32) for name, weight in self._weights.items()}
-
-
-def _check_final_state(backend: Backend, reference: Backend) -> None:
-    """Rows that end inside a replay, and at its end."""
-    vectors, start = random_inputs(backend.config, rows=3)
-    step_rows = np.array([3, 2, 2, 2, 1], np.int32)
-    tokens = np.arange(2 * step_rows.sum(), dtype=np.int32).reshape(2, -1) % len(vectors)
-
-    def final(each: Backend) -> State:
-        place, batch = each.arrays.from_tensor, PackedBatch(step_rows, tokens)
-        _, state = each.run_lstm(place(vectors), batch, State(*map(place, start)), keep_state=True)
-        assert state is not None
-        return state
-
-    for actual, expected in zip(final(backend), final(reference), strict=True):
-        compare("LSTM's final state", backend, actual, expected)
-
-
-def _limits(config: Config, dtype: torch.dtype, memory_bytes: int) -> Limits:
-    """A batch's scratch takes at most a sixteenth of the card, and no more than a gibibyte."""
-    budget = min(1 << 30, memory_bytes // 16)
-    position = 8 * (
-        config.cell_dim * dtype.itemsize + config.projection_dim * (config.num_layers + 1)
-    )
-    tokens = min(max(1, budget // position), 1 << 16)
-    widest = max(width * config.char_dim + channels for width, channels in config.filters)
-    token = (config.token_width * widest + 6 * config.channels) * dtype.itemsize
-    return Limits(
-        rows=min(_MOST_ROWS, tokens),
-        tokens=tokens,
-        distinct_tokens=max(1, budget // token),
-        window_bytes=budget // 2,
-    )
+    def _limits(self) -> Limits:
+        config, budget, itemsize = self.config, self.scratch_bytes, self.dtype.itemsize
+        layers = config.projection_dim * (config.num_layers + 1)
+        tokens = min(max(1, budget // (8 * (config.cell_dim * itemsize + layers))), 1 << 16)
+        widest = max(width * config.char_dim + channels for width, channels in config.filters)
+        token = (config.token_width * widest + 6 * config.channels) * itemsize
+        return Limits(
+            rows=min(_MOST_ROWS, tokens),
+            tokens=tokens,
+            distinct_tokens=max(1, budget // token),
+            window_bytes=budget // 2,
+        )

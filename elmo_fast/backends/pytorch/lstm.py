@@ -81,15 +81,25 @@ class Lstm:
         most_rows, widths = max(GRAPH_ROWS), (4 * config.cell_dim, config.projection_dim)
         self._hidden = zeros(2, most_rows, config.projection_dim)
         self._cell = arrays.zeros(2, most_rows, config.cell_dim)
-        buffers = [zeros(2 * max(GRAPH_STEPS) * most_rows, width) for width in widths]
+        self._buffers = [zeros(2 * max(GRAPH_STEPS) * most_rows, width) for width in widths]
         self.graphs: dict[tuple[int, int, int], Graph] = {}
+
+    def capture(self) -> None:
         for (index, layer), rows, steps in product(
             enumerate(self._layers), GRAPH_ROWS, GRAPH_STEPS
         ):
-            gates, outputs = (part[: 2 * steps * rows].unflatten(0, (2, -1)) for part in buffers)
+            gates, outputs = (b[: 2 * steps * rows].unflatten(0, (2, -1)) for b in self._buffers)
             state = self._hidden[:, :rows], self._cell[:, :rows]
             launch = partial(run_steps, layer, gates, [rows] * steps, *state, outputs)
-            self.graphs[index, rows, steps] = Graph(gates, outputs, arrays.streams.capture(launch))
+            replay = self._arrays.streams.capture(launch, allocates=True)  # cuBLAS's workspace
+            self.graphs[index, rows, steps] = Graph(gates, outputs, replay)
+
+    def load(self, weights: Weights) -> None:
+        """Overwrite the weights where they lie, so that the graphs stay valid."""
+        self._weights, self.float32_input = weights, None
+        for index, layer in enumerate(self._layers):
+            for target, source in zip(layer[:4], self._place(index, self._dtype)[:4], strict=True):
+                target.copy_(source)
 
     def _place(self, index: int, dtype: torch.dtype) -> Layer:
         input_weight, recurrent, bias, projection = (

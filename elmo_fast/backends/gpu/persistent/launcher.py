@@ -24,19 +24,22 @@ class PersistentLstm:
 
     max_rows = 512  # bounds the scratch: 256 KiB a row for the original on an H100
 
-    def __init__(
-        self, config: Config, weights: Weights, device: torch.device, plan: Plan, rows: int
-    ) -> None:
+    def __init__(self, config: Config, weights: Weights, device: torch.device, plan: Plan) -> None:
         module = extension.load()
         assert module is not None
         self.plan = plan
-        self.rows = rows  # the crossover: steps with more live rows are the stepped path's
+        self.rows = 0  # the crossover, which tuning sets: wider steps are the stepped path's
         self._config = config
         self._module = module
         self._weights = [
             pack_layer(plan, weights, layer, device) for layer in range(config.lstm_layers)
         ]
         self._device = self._weights[0].device
+
+    def load(self, weights: Weights) -> None:
+        """Overwrite the weights where they lie, so that graphs stay valid."""
+        for layer, packed in enumerate(self._weights):
+            packed.copy_(pack_layer(self.plan, weights, layer, self._device))
 
     def first_step(self, step_rows: np.ndarray) -> int:
         """Where this path takes a batch over: 0 for all of it, `len(step_rows)` for none."""

@@ -1,4 +1,4 @@
-"""Whether a model takes the persistent LSTM on a device, and up to how many rows."""
+"""Whether a model can take the persistent LSTM on a device."""
 
 import os
 import warnings
@@ -7,15 +7,12 @@ import torch
 
 from elmo_fast.backends.gpu.persistent import extension
 from elmo_fast.backends.gpu.persistent.launcher import PersistentLstm
-from elmo_fast.backends.gpu.persistent.planner import Choice, Gpu, Plan, choose_plan
+from elmo_fast.backends.gpu.persistent.planner import Choice, Gpu, choose_plan
 from elmo_fast.errors import BackendError
 from elmo_fast.model.config import Config
 from elmo_fast.model.weights import Weights
 
 ROWS_VARIABLE = "ELMO_FAST_PERSISTENT_ROWS"
-# The stepped path reads all the weights at every step, whatever the rows; this one pays for each
-# eight rows. Where they cross has not been measured: benchmarks/gpu_check finds it.
-_DEFAULT_ROWS_BY_DIRECTIONS = {2: 32, 1: 16}
 
 
 def create(config: Config, weights: Weights, device: torch.device) -> PersistentLstm | None:
@@ -25,7 +22,12 @@ def create(config: Config, weights: Weights, device: torch.device) -> Persistent
     except BackendError as error:
         warnings.warn(f"elmo_fast runs without its persistent LSTM: {error}", stacklevel=2)
         return None
-    return plan and PersistentLstm(config, weights, device, plan, _crossover(plan))
+    return plan and PersistentLstm(config, weights, device, plan)
+
+
+def fits(config: Config, device: torch.device) -> bool:
+    """Whether there is a plan for this model and card. Raises if the extension is broken."""
+    return _prepare(config, device).plan is not None
 
 
 def describe(config: Config, device: torch.device) -> str:
@@ -38,11 +40,11 @@ def describe(config: Config, device: torch.device) -> str:
         return f"none, because {error}"
     if plan is None:
         return f"stepped, because {reason}"
-    return f"persistent up to {_crossover(plan)} rows, {reason}"
+    return f"persistent for few rows, {reason}"
 
 
 def _prepare(config: Config, device: torch.device) -> Choice:
-    if _rows_setting() == 0:
+    if rows_setting() == 0:
         return Choice(None, f"{ROWS_VARIABLE} is 0")
     module = extension.load()
     if module is None:
@@ -56,11 +58,8 @@ def _prepare(config: Config, device: torch.device) -> Choice:
     return choice
 
 
-def _crossover(plan: Plan) -> int:
-    return _rows_setting() or _DEFAULT_ROWS_BY_DIRECTIONS[plan.directions]
-
-
-def _rows_setting() -> int | None:
+def rows_setting() -> int | None:
+    """The crossover that the user has set, or None to have it timed."""
     text = os.environ.get(ROWS_VARIABLE, "").strip()
     if text in ("", "auto"):
         return None
