@@ -58,9 +58,8 @@ class Engine:
     def of(cls, model: Model, settings: Settings, tuning: Any = None) -> "Engine":
         """Ready for `embed`. `tuning` repeats the choices of an earlier back end on a GPU."""
         asked: Any = settings.for_model(model)
-        backend = create_backend(
-            model.config, model.weights, asked.backend, asked.device, asked.compute_type, tuning
-        )
+        chosen = asked.backend, asked.device, asked.compute_type
+        backend = create_backend(model.config, model.weights, *chosen, tuning, model.vocabulary)
         engine = cls(backend, model.vocabulary, asked.cache_bytes)
         engine.start_after(asked.warm_up, asked.sentence_markers)
         return engine

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from elmo_fast import Encoder
-from elmo_fast.engine import LayerSelection
+from elmo_fast.engine import LayerSelection, Request
 from tests.support.compare import assert_close
 from tests.support.models import SENTENCES, reference_vectors
 
@@ -111,7 +111,7 @@ def test_a_back_end_that_queues_starts_on_a_small_window(encoder, queues_work, m
     engine = encoder._engine
     engine.backend.queues_work = queues_work
     engine.limits = replace(engine.limits, window_bytes=16 * 4 * encoder.dim)
-    blocks = engine.embed(["a"] * 44, LayerSelection(((0,),)), max_tokens=max_tokens)
+    blocks = engine.embed(["a"] * 44, Request(LayerSelection(((0,),)), block_tokens=max_tokens))
     assert [len(block.text.tokens) for block in blocks] == sizes
 
 
