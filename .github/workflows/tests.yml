@@ -16,6 +16,8 @@ env:
   ELMO_FAST_BUILD_CPU: "1"
   ELMO_FAST_BUILD_TEXT: "1"
   ELMO_FAST_WERROR: "1"
+  # Beside the checkout. Without it, the tests of parity with TensorFlow would be skipped.
+  ELMO_FAST_TEST_DATA: ${{ github.workspace }}/../test-data
 
 jobs:
   linux:
@@ -28,11 +30,10 @@ jobs:
       PIP_EXTRA_INDEX_URL: https://download.pytorch.org/whl/cpu
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0 # the tests build earlier releases
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - run: python .github/fetch_test_data.py "$ELMO_FAST_TEST_DATA"
       - uses: mamba-org/setup-micromamba@v2
       - run: |
           .ci/install_tools "$RUNNER_TEMP/tools"
@@ -57,11 +58,12 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        system: [ubuntu-24.04-arm, macos-14, windows-2022]
+        system: [ubuntu-24.04-arm, macos-15, windows-2022]
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
+      - run: python .github/fetch_test_data.py "$ELMO_FAST_TEST_DATA"
       - run: .ci/install
       - run: .ci/test_portable

@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        system: [ubuntu-24.04, ubuntu-24.04-arm, macos-14, windows-2022]
+        system: [ubuntu-24.04, ubuntu-24.04-arm, macos-15, windows-2022]
     steps:
       - uses: actions/checkout@v4
       - run: pipx run cibuildwheel --output-dir dist
