@@ -42,6 +42,8 @@ def training_checkpoint(saved: Mapping[str, Any]) -> dict[str, Any]:
         command["new_softmax"] = True
         command["tokenizer"] = command.get("tokenizer") or _default_tokenizer_of_0_2(command)
         command["model_tokenizer"] = command["model_language"] = None
+        # Those releases took a table's first row for its header, where today's may ask.
+        command["tables_have_headers"] = not command.get("no_header")
         upgraded |= {"command": command, "metadata": {"carried_state": False}}
     return upgraded
 
@@ -49,8 +51,8 @@ def training_checkpoint(saved: Mapping[str, Any]) -> dict[str, Any]:
 def _default_tokenizer_of_0_2(command: Mapping[str, Any]) -> str | None:
     """None stands for splitting at spaces, which is still the default."""
     fasta = re.compile(r"\.(fasta|fa|faa|fas|fna|fsa|pep)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
-    if command["format"] == "fasta" or (
-        command["format"] is None and all(map(fasta.search, command["corpus"]))
+    if command.get("format") == "fasta" or (
+        command.get("format") is None and all(map(fasta.search, command.get("corpus", [""])))
     ):
         return "chars"
     return "spacy" if command.get("split_sentences") else None

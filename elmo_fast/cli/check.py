@@ -2,17 +2,25 @@
 
 import argparse
 import math
+import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from elmo_fast.backends import BACKENDS, COMPUTE_TYPES, COMPUTE_TYPES_BY_BACKEND
-from elmo_fast.corpus.readers.formats import plain_sentences
+from elmo_fast.backends import COMPUTE_TYPES_BY_BACKEND
+from elmo_fast.cli.inputs import add_input_arguments, corpus_from
+from elmo_fast.cli.model_options import add_settings, settings_from
+from elmo_fast.cli.reading_options import READING_OPTIONS
 from elmo_fast.diagnostics import text as texts
 from elmo_fast.errors import BackendError, ModelError
+from elmo_fast.files import check_input
 from elmo_fast.model.config import RELEASED_SIZES
 from elmo_fast.sources import SOURCES, released_urls
+
+if TYPE_CHECKING:
+    from elmo_fast.diagnostics.survey import Setting
+    from elmo_fast.model import Model
 
 _READ_TOKENS = 100_000
 _ERROR_TOKENS = 400  # the float64 reference is slow
@@ -27,42 +35,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "text",
         nargs="?",
-        help=f"a sentence a line, split on whitespace; its first {_READ_TOKENS:,} tokens are read "
+        help=f"a file or a folder, as for embed; its first {_READ_TOKENS:,} tokens are read "
         "(default: built-in English for the error, and made-up words for the speed)",
     )
-    parser.add_argument("--options-file", help="the model's options, if they are not beside it")
-    parser.add_argument("--encoding", help="the text's encoding (default: UTF-8)")
-    parser.add_argument("--backend", choices=BACKENDS, help="only this back end")
-    parser.add_argument("--device", help="only this device, such as cpu or cuda:1")
-    parser.add_argument("--compute-type", choices=COMPUTE_TYPES, help="only this compute type")
+    parser.add_argument(
+        "--options-file", metavar="FILE", help="the model's options, if they are not beside it"
+    )
     parser.add_argument(
         "--seconds",
         type=float,
         default=2.0,
         help="about how long each throughput is timed for (default: %(default)s)",
     )
+    summary = "Every back end, device and compute type is measured, unless one is named here."
+    add_settings(parser.add_argument_group("what is measured", summary))
+    add_input_arguments(parser, ids=False)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    """Fails if a result is not finite, if float32 is off, or if nothing could run."""
+    """The status is 1 if a result is not finite, if float32 is off, or if nothing could run."""
     import torch  # these are late, for a quick --help
 
-    from elmo_fast.backends.choice import check_settings
     from elmo_fast.backends.cpu.threads import thread_count
     from elmo_fast.checkpoints import load_model
     from elmo_fast.diagnostics.recommendation import recommendation
-    from elmo_fast.diagnostics.survey import settings, survey
+    from elmo_fast.diagnostics.survey import survey
     from elmo_fast.encoder import Encoder
 
     if not 0 < arguments.seconds < math.inf:
         raise ValueError(f"--seconds is {arguments.seconds}; expected a positive number")
-    device = None if arguments.device == "auto" else arguments.device
-    check_settings("auto", device or "cpu", "auto")
-    if not (chosen := settings(arguments.backend, device, arguments.compute_type)):
-        table = "; ".join(f"{b} has {', '.join(t)}" for b, t in COMPUTE_TYPES_BY_BACKEND.items())
-        raise ValueError(f"no back end has that device and compute type: {table}")
-    error_text, speed_text = _texts(arguments.text, arguments.encoding)
+    _rows(arguments, None)  # so that a mistake is found before a model is downloaded
+    _check_text_options(arguments)
     model = load_model(arguments.model, arguments.options_file)
+    error_text, speed_text = _texts(arguments, model)
+    chosen = _rows(arguments, model)
 
     tokens, threads = texts.count_tokens(error_text), f"{torch.get_num_threads()}"
     if thread_count() != torch.get_num_threads():
@@ -92,23 +98,60 @@ def run(arguments: argparse.Namespace) -> int:
 
     if ran and model.config == RELEASED_SIZES["original"]:
         exact = next(iter(ran))._replace(compute_type="float32")._asdict()
-        failed |= not _report_published(partial(Encoder, model, **exact), arguments.model)
+        as_allennlp = partial(
+            Encoder, model, **exact, tokenizer="whitespace", sentence_markers=True
+        )
+        failed |= not _report_published(as_allennlp, arguments.model)
     if not failed and (advice := recommendation(ran)):
         print(f"\n{advice}")
     return int(failed)
 
 
-def _texts(path: str | None, encoding: str | None) -> tuple[texts.Text, texts.Text]:
-    """For the error, and for the speed."""
-    if path is None:
+def _rows(arguments: argparse.Namespace, model: "Model | None") -> "list[Setting]":
+    """What to measure. A back end or a type of "auto" is the one that `embed` would choose."""
+    from elmo_fast.backends.choice import check_settings
+    from elmo_fast.diagnostics.survey import settings
+    from elmo_fast.engine import Engine
+
+    given = arguments.backend, arguments.device, arguments.compute_type
+    backend, device, kind = (None if value == "auto" else value for value in given)
+    check_settings("auto", device or "cpu", "auto")
+    if model is not None and "auto" in (arguments.backend, arguments.compute_type):
+        picked = Engine.of(model, settings_from(arguments)).backend
+        backend, device = picked.name, str(picked.device)
+        kind = picked.compute_type if arguments.compute_type == "auto" else kind
+    if not (rows := settings(backend, device, kind)):
+        table = "; ".join(f"{b} has {', '.join(t)}" for b, t in COMPUTE_TYPES_BY_BACKEND.items())
+        raise ValueError(f"no back end has that device and compute type: {table}")
+    return rows
+
+
+def _check_text_options(arguments: argparse.Namespace) -> None:
+    if arguments.text is not None:
+        check_input(arguments.text)
+        corpus_from(arguments, arguments.text)
+        return
+    for name in *READING_OPTIONS, "tokenizer", "language", "split_sentences":
+        if getattr(arguments, name):
+            raise ValueError(f"--{name.replace('_', '-')} goes with a text; name one after MODEL")
+
+
+def _texts(arguments: argparse.Namespace, model: "Model") -> tuple[texts.Text, texts.Text]:
+    """The text for the error, and the text for the speed."""
+    from elmo_fast.corpus.splitter import Splitter
+
+    if arguments.text is None:
         return texts.english_text(), texts.generated_text()
-    if not (text := list(texts.first_tokens(plain_sentences(path, encoding), _READ_TOKENS))):
-        raise ValueError(f"{path}: it holds no tokens")
+    splitter = Splitter.of(*corpus_from(arguments, arguments.text), model)
+    splitter.max_tokens = sys.maxsize  # a long record is cut here, so it need not be refused
+    sentences = splitter.sentences()
+    if not (text := list(texts.first_tokens(sentences, _READ_TOKENS))):
+        raise ValueError(f"{arguments.text}: it holds no tokens")
     return [sentence[:_ERROR_TOKENS] for sentence in texts.spread_sample(text, _ERROR_TOKENS)], text
 
 
 def _report_published(create_encoder: Callable[..., Any], source: str) -> bool:
-    """Whether all is well. Several models have the original's shape, and the others differ."""
+    """Whether all is well. Other models share the original's shape, and need not match."""
     from elmo_fast.diagnostics import published
 
     # The publisher gives no checksum, so the name is all there is to go by.

@@ -5,17 +5,21 @@ import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from elmo_fast.cli.inputs import add_input_arguments, corpus_from
-from elmo_fast.corpus.readers.formats import Reading
+from elmo_fast.cli.model_options import add_settings
+from elmo_fast.cli.reading_options import READING_OPTIONS, reading_from
 from elmo_fast.files import STANDARD_INPUT, Source, check_input, refuse_to_overwrite
 from elmo_fast.model.config import Config
+from elmo_fast.text.tokenizers import TOKENIZERS_WITH_LANGUAGE
 from elmo_fast.training import settings as usual
 from elmo_fast.training.settings import SIZES, Settings, TrainingError
 
 if TYPE_CHECKING:
+    from elmo_fast.corpus.splitter import Splitter
     from elmo_fast.model import Model
 
 
@@ -52,7 +56,7 @@ _SETTINGS = {
 
 
 # What a checkpoint keeps of the command, beside the shape and the `Settings`.
-_READING = (*(field.name for field in fields(Reading)), "tokenizer", "language", "split_sentences")
+_READING = (*READING_OPTIONS, "tokenizer", "language", "split_sentences")
 _KEPT = ("corpus", "held_out", "steps", "checkpoint_every", "compute_type", *_READING)
 
 
@@ -90,7 +94,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default = f"{getattr(Settings, name)}{rates * (name == 'learning_rate')}"
         flag = "--" + name.replace("_", "-")
         add(flag, type=kind, metavar="N", help=f"{summary} (default: {default})")
-    add("--device", choices=("auto", "cpu", "cuda"), default="auto", help="(default: auto)")
+    add_settings(parser, ("device",))
     add(
         "--compute-type",
         choices=("float32", "bfloat16"),
@@ -113,18 +117,34 @@ def run(arguments: argparse.Namespace) -> None:
     held_out = [arguments.held_out] if arguments.held_out else []
     for source in *arguments.corpus, *held_out:
         check_input(source)
-    sentences = _sentences(arguments, arguments.corpus)
+        if os.path.isdir(source) and arguments.output.resolve().is_relative_to(
+            Path(source).resolve()
+        ):
+            raise TrainingError(f"{arguments.output} is inside the corpus; choose another folder")
+        corpus_from(arguments, source)  # refuses options that do not go together
     model, model_files = _model(arguments, saved)
-    new_softmax = _has_new_softmax(arguments, model, saved)
     outputs = [arguments.output / name for name in folder.FILES]
     refuse_to_overwrite([*arguments.corpus, *held_out, *model_files], outputs)
-    command = {name: getattr(arguments, name) for name in _KEPT} | {"new_softmax": new_softmax}
+
+    command = {name: getattr(arguments, name) for name in _KEPT}
     command["corpus"] = list(map(_lasting_name, arguments.corpus))
     command["held_out"] = arguments.held_out and _lasting_name(arguments.held_out)
+    command["new_softmax"] = _has_new_softmax(arguments, model, saved)
+    for name in "tokenizer", "language":  # a resumed run splits as it began, even without --from
+        command[f"model_{name}"] = saved.get(f"model_{name}", getattr(model, name, None))
+    command["tables_have_headers"] = saved.get("tables_have_headers", False)
+    splitters = {s: _splitter(arguments, s, command) for s in (*arguments.corpus, *held_out)}
+    tokenizer, language = _tokenizer_to_store(arguments, command)
 
-    with processes.join(arguments.device) as group, folder.claimed(arguments.output, group):
+    def sentences(sources: list[str]) -> Iterator[list[str]]:
+        return chain.from_iterable(splitters[source].sentences() for source in sources)
+
+    with (
+        processes.join(arguments.device or "auto") as group,
+        folder.claimed(arguments.output, group),
+    ):
         train(
-            sentences,
+            sentences(arguments.corpus),
             arguments.output,
             model,
             _settings(arguments, saved),
@@ -132,20 +152,41 @@ def run(arguments: argparse.Namespace) -> None:
             steps=arguments.steps,
             checkpoint_every=arguments.checkpoint_every or usual.DEFAULT_CHECKPOINT_EVERY,
             compute_type=arguments.compute_type or "float32",
-            held_out=_sentences(arguments, held_out) if held_out else None,
-            tokenizer=arguments.tokenizer,
-            language=arguments.language,
+            held_out=sentences(held_out) if held_out else None,
+            tokenizer=tokenizer,
+            language=language,
             command=command,
         )
 
 
 def _lasting_name(source: str) -> str:
+    """A name for the file that still holds when the run is resumed from another folder."""
     return source if source == STANDARD_INPUT else os.path.abspath(source)
 
 
-def _sentences(arguments: argparse.Namespace, sources: list[str]) -> Iterator[list[str]]:
-    corpora = [corpus_from(arguments, source) for source in sources]
-    return (sentence.tokens for corpus in corpora for sentence in corpus.sentences())
+def _splitter(arguments: argparse.Namespace, source: str, command: Mapping[str, Any]) -> "Splitter":
+    """If neither the user, the format nor the model names a tokenizer, text is split at spaces."""
+    from elmo_fast.corpus.splitter import Splitter
+    from elmo_fast.model import Model
+    from elmo_fast.model.vocabulary import ByteVocabulary
+
+    if command["tables_have_headers"] and reading_from(arguments, source).has_rows:
+        arguments = argparse.Namespace(**vars(arguments) | {"header": True})
+    tokenizer, language = command["model_tokenizer"], command["model_language"]
+    no_weights = Model(Config(), {}, ByteVocabulary(), tokenizer=tokenizer, language=language)
+    return Splitter.of(*corpus_from(arguments, source), no_weights, pooled=tokenizer is not None)
+
+
+def _tokenizer_to_store(
+    arguments: argparse.Namespace, command: Mapping[str, Any]
+) -> tuple[str | None, str | None]:
+    """Its name and its language. A treebank's own tokens say nothing of how to split raw text."""
+    formats = {reading_from(arguments, source).format for source in arguments.corpus}
+    name = arguments.tokenizer or ("protein" if "fasta" in formats else command["model_tokenizer"])
+    if name is None and arguments.split_sentences:
+        name = "spacy"
+    language = arguments.language or command["model_language"]
+    return name, language if name in TOKENIZERS_WITH_LANGUAGE else None
 
 
 def _settings(arguments: argparse.Namespace, saved: Mapping[str, Any]) -> Settings:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from elmo_fast.diagnostics.survey import Measurement, Setting
 
-# Relative errors of the top layer: about float16's, and where tagging was still seen to hold.
+# Relative errors. The first is about float16's. At the second, a tagger was still as accurate.
 _CLOSE, _USABLE = 3e-3, 2e-2
 # A short timing is not steadier than this, and a smaller gain is not worth a larger error.
 _WORTHWHILE = 1.15

@@ -9,19 +9,23 @@ from elmo_fast.backends import COMPUTE_TYPES, COMPUTE_TYPES_BY_BACKEND
 from elmo_fast.diagnostics import speed
 from elmo_fast.diagnostics.accuracy import Distance, distance, exact_vectors
 from elmo_fast.diagnostics.text import Text
-from elmo_fast.encoder import Encoder
+from elmo_fast.engine import Engine
 from elmo_fast.errors import BackendError, ModelError
 from elmo_fast.model import Model
+from elmo_fast.settings import Settings
 
 _ONLY_DEVICE = {"gpu": "cuda", "cpu": "cpu"}
 
 
 class Setting(NamedTuple):
-    """Keywords of `Encoder`."""
+    """One row of the table. The fields are keywords of `Encoder`."""
 
     backend: str
     device: str
     compute_type: str
+
+    def as_settings(self) -> Settings:
+        return Settings(**self._asdict())
 
 
 class Measurement(NamedTuple):
@@ -32,7 +36,7 @@ class Measurement(NamedTuple):
 
 
 def settings(backend: str | None, device: str | None, compute_type: str | None) -> list[Setting]:
-    """Those that agree with what is given.
+    """The rows to measure: all that agree with what is given.
 
     Two are left out unless asked for: a GPU where none is seen, and float16 on a CPU, which most
     processors emulate so slowly that it would take minutes.
@@ -58,13 +62,12 @@ def survey(
     exact = exact_vectors(model, error_text)
 
     def measure(setting: Setting) -> Measurement:
-        encoder = Encoder(
-            model, backend=setting.backend, device=setting.device, compute_type=setting.compute_type
-        )
+        engine = Engine.of(model, setting.as_settings())
+        vectors = speed.all_layers(engine, error_text)  # this call also compiles the kernels
         return Measurement(
-            distance(encoder.embed(error_text), exact),  # also the call that compiles kernels
-            speed.latency(encoder, speed_text, seconds / 4),
-            *speed.throughput(encoder, speed_text, seconds),
+            distance(vectors, exact),
+            speed.latency(engine, speed_text, seconds / 4),
+            *speed.throughput(engine, speed_text, seconds),
         )
 
     for setting in chosen:

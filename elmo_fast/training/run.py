@@ -52,8 +52,7 @@ def train(
     Args:
         output: a folder that the caller has claimed.
         steps: how many to take, not counting those that first fit the softmax alone.
-        tokenizer, language: what split the sentences, to be stored with the model. Without a
-            tokenizer, a continued model keeps its own.
+        tokenizer, language: what split the sentences, to be stored with the model.
         command: kept in the checkpoint, for the caller to resume with.
     """
     leads = processes.rank == 0
@@ -86,9 +85,8 @@ def train(
     else:
         start = first_start(text, settings.vocabulary_size, source)
         trainer = Trainer(config, settings, text, start, processes, compute_type)
-    metadata = dict(saved["metadata"]) if saved else _first_metadata(source, settings)
-    if tokenizer is not None:
-        metadata |= {"tokenizer": tokenizer, "language": language}
+    inherited = saved["metadata"] if saved else _first_metadata(source, settings)
+    metadata = inherited | {"tokenizer": tokenizer, "language": language}
     lasting: dict[str, Any] = {
         "run": run,
         "start": start.describe(),

@@ -1,15 +1,19 @@
 import shutil
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
-from elmo_fast import BackendError, Encoder, ModelError
+from elmo_fast import BackendError
 from elmo_fast.backends import cpu
 from elmo_fast.cli import check, main
 from elmo_fast.diagnostics import published, speed
 from elmo_fast.diagnostics.survey import Setting, settings
+from elmo_fast.engine import Engine
+from elmo_fast.settings import Settings
 from tests.support.compare import TOLERANCES
-from tests.support.models import TINY, reference_vectors
+from tests.support.models import TINY, reference_vectors, write_folder
 
 ONE_ROW = "--backend", "cpu", "--compute-type", "float32"
 
@@ -43,9 +47,36 @@ def test_every_back_end_and_compute_type_gets_its_own_error(run, tiny_folder):
     assert output.split("\n\n")[-1].startswith("Recommended: --backend")
 
 
-def test_a_text_named_like_another_format_warns(run, tiny_folder, tmp_path):
-    (tmp_path / "a.csv").write_text("id,text\n1,Hello there\n")
-    assert "named like csv" in run(tiny_folder, tmp_path / "a.csv", *ONE_ROW)[1]
+@pytest.mark.parametrize(
+    ("name", "content", "flags", "tokens"),
+    [
+        ("a.csv", "id,text\n1,Hello there\n2,Go\n", ["--column=text"], 3),
+        ("a.fasta", ">p\nGILGFVFTL\n", [], 9),
+        ("a.txt", "It's late.\n", ["--tokenizer=words"], 4),
+    ],
+)
+def test_the_text_is_read_as_embed_reads_it(
+    run, tiny_folder, tmp_path, name, content, flags, tokens
+):
+    (tmp_path / name).write_text(content)
+    status, output = run(tiny_folder, tmp_path / name, *flags, *ONE_ROW)
+    assert status == 0
+    assert f"on {tokens} tokens" in output
+
+
+@pytest.mark.parametrize("flag", ["--encoding=cp1252", "--tokenizer=words", "--no-header"])
+def test_an_option_about_the_text_needs_one(run, tiny_folder, flag):
+    status, output = run(tiny_folder, flag)
+    assert status == 1
+    assert f"{flag.partition('=')[0]} goes with a text" in output
+
+
+def test_a_model_with_no_sentence_markers_passes(run, tiny_model, tmp_path):
+    status, output = run(
+        write_folder(replace(tiny_model, sentence_markers=False), tmp_path), *ONE_ROW
+    )
+    assert status == 0
+    assert float(table(output)["cpu", "float32"][0]) < TOLERANCES["float32"].bound
 
 
 def test_the_users_text_is_measured(run, tiny_folder, tmp_path):
@@ -74,14 +105,12 @@ def test_a_wrong_back_end_fails(run, tiny_folder, monkeypatch, factor, compute_t
 
 
 def test_vectors_that_are_not_finite_fail_their_row_alone(run, tiny_folder, monkeypatch):
-    embed = Encoder.embed
+    encode = cpu.CpuBackend.encode_tokens
 
-    def overflowing(encoder, *arguments):
-        if encoder.compute_type == "bfloat16":
-            raise ModelError("the vectors are not finite")
-        return embed(encoder, *arguments)
+    def overflowing(backend, *arguments):
+        return encode(backend, *arguments) * (np.nan if backend.compute_type == "bfloat16" else 1)
 
-    monkeypatch.setattr(Encoder, "embed", overflowing)
+    monkeypatch.setattr(cpu.CpuBackend, "encode_tokens", overflowing)
     status, output = run(tiny_folder, "--backend", "cpu")
     failed = {kind: "FAILED:" in cells for (_, kind), cells in table(output).items()}
     assert (status, failed) == (
@@ -106,8 +135,7 @@ def test_a_missing_back_end_is_explained_once(run, tiny_folder, monkeypatch):
 @pytest.mark.parametrize(
     ("content", "flags", "message"),
     [
-        (b" \n", [], "holds no tokens"),
-        (b"fine\ncaf\xe9\n", [], "line 2"),
+        (b"a", ["--column", "2"], "--column goes with"),
         (b"a", ["--seconds", "nan"], "--seconds"),
         (b"a", ["--device", "abacus"], "abacus"),
         (b"a", ["--backend", "torch", "--compute-type", "int8"], "no back end has"),
@@ -118,6 +146,21 @@ def test_bad_input_is_refused_before_the_model_is_read(run, tmp_path, content, f
     status, output = run(tmp_path / "no model", tmp_path / "a.txt", *flags)
     assert status == 1
     assert message in output
+
+
+@pytest.mark.parametrize(
+    ("content", "message"), [(b" \n", "holds no tokens"), (b"fine\ncaf\xe9\n", "line 2")]
+)
+def test_a_bad_text_is_named(run, tiny_folder, tmp_path, content, message):
+    (tmp_path / "a.txt").write_bytes(content)
+    status, output = run(tiny_folder, tmp_path / "a.txt")
+    assert status == 1
+    assert message in output
+
+
+def test_auto_measures_what_embed_would_choose(run, tiny_folder):
+    _, output = run(tiny_folder, "--backend", "auto", "--compute-type", "auto")
+    assert list(table(output)) == [("cpu", "float32")]
 
 
 def test_a_gpu_comes_first_where_there_is_one(monkeypatch):
@@ -138,14 +181,12 @@ def test_float16_on_a_cpu_is_measured_when_asked_for(run, tiny_folder):
 
 
 def test_every_timed_call_is_cold(tiny_model, monkeypatch):
-    encoder, known = Encoder(tiny_model), []
-    embed = encoder.embed
-    monkeypatch.setattr(
-        encoder, "embed", lambda text: known.append(len(encoder._engine.table)) or embed(text)
-    )
+    engine, known = Engine.of(tiny_model, Settings()), []
+    embed = engine.embed
+    monkeypatch.setattr(engine, "embed", lambda *a: known.append(len(engine.table)) or embed(*a))
     text = [["a", "b", "c"]] * 1000
-    speed.latency(encoder, text, seconds=0)
-    assert speed.throughput(encoder, text, seconds=1e6)[1] == 3000
+    speed.latency(engine, text, seconds=0)
+    assert speed.throughput(engine, text, seconds=1e6)[1] == 3000
     assert known == [0] * 5
 
 

@@ -26,7 +26,8 @@ def test_shards_however_saved_train_as_the_plain_corpus_does(tmp_path, tiny_flag
     shards[0].write_bytes("\r\n\r\n".join(LINES[:20]).encode("utf-16"))
     shards[1].write_bytes(gzip.compress("\n".join(LINES[20:40]).encode("utf-8-sig")))
     shards[2].write_bytes("\n".join(LINES[40:]).replace(" ", "\t ").encode("cp1252"))
-    assert train(*shards, tmp_path / "out", *tiny_flags, "--encoding=cp1252", "--steps=3") == 0
+    flags = "--format=text", "--encoding=cp1252", "--steps=3"
+    assert train(*shards, tmp_path / "out", *tiny_flags, *flags) == 0
     assert "step 3 of 3: loss" in capsys.readouterr().err
     assert contents(tmp_path / "out").keys() == {
         "checkpoint.pt",
@@ -36,6 +37,21 @@ def test_shards_however_saved_train_as_the_plain_corpus_does(tmp_path, tiny_flag
     }
     run(tmp_path / "plain", 3)
     assert_close(*(weights_of(load_model(tmp_path / name)) for name in ("out", "plain")), "exact")
+
+
+def test_a_folder_is_read_in_sorted_order(tmp_path, tiny_flags):
+    (texts := tmp_path / "texts").mkdir()
+    for name, lines in ("b.txt", LINES[20:]), ("a.txt", LINES[:20]):
+        (texts / name).write_text("\n".join(lines), "utf-8")
+    assert train(texts, tmp_path / "out", *tiny_flags, "--steps=3") == 0
+    run(tmp_path / "plain", 3)
+    assert_close(*(weights_of(load_model(tmp_path / name)) for name in ("out", "plain")), "exact")
+
+
+def test_the_output_may_not_lie_in_the_corpus(corpus, tmp_path, tiny_flags, capsys):
+    assert train(tmp_path, tmp_path / "out", *tiny_flags) == 1
+    assert "is inside the corpus" in capsys.readouterr().err
+    assert not (tmp_path / "out").exists()
 
 
 def test_the_least_corpus_trains_the_default_size_for_the_default_passes(tmp_path, capsys):
@@ -67,7 +83,6 @@ def test_a_bad_corpus_leaves_the_checkpoint(trained, corpus, tiny_flags, capsys,
     ("paths", "message"),
     [
         (["corpus.txt", "missing.txt", "out"], "missing.txt does not exist"),
-        ([".", "out"], "is a folder"),
         (["corpus.txt", "corpus.txt"], "is a file"),
         (["corpus.txt", "."], "holds options.json"),
     ],
@@ -133,6 +148,18 @@ def test_a_missing_gpu_is_named(corpus, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert train(corpus, tmp_path / "out", "--device=cuda") == 1
     assert "no GPU" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("device", "processes", "message"),
+    [("mps", 1, "training runs on"), ("cuda:2", 1, "is cuda:1"), ("cuda:1", 2, "its own GPU")],
+)
+def test_a_device_that_cannot_be_used(corpus, capsys, monkeypatch, device, processes, message):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setenv("WORLD_SIZE", str(processes))
+    assert train(corpus, corpus.with_name("out"), "--device", device) == 1
+    assert message in capsys.readouterr().err
 
 
 @pytest.mark.slow

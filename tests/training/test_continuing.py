@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ import torch
 from elmo_fast import Encoder, LanguageModel
 from elmo_fast.checkpoints import load_model
 from elmo_fast.cli import main
+from elmo_fast.model import LearnedMix
 from elmo_fast.training import softmaxes
 from elmo_fast.training.trainer import Trainer
+from tests.checkpoints.many_langs_models import write_many_langs
 from tests.support.compare import assert_close
 from tests.support.models import write_folder
 from tests.support.outside_data import outside_path
@@ -110,6 +113,67 @@ def test_refusals_change_nothing(trained, tiny_model, corpus, tmp_path, train):
     assert "goes with --from" in train(corpus, tmp_path / "new", "--freeze", status=1)
     assert "give CORPUS" in train(tmp_path / "new", status=1)
     assert contents(output) == before
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "message"),
+    [
+        (None, ["--from={}", "--vocabulary-size=5"], "--vocabulary-size is for a new softmax"),
+        (["--from={}"], ["--vocabulary-size=50000"], "--vocabulary-size is for a new softmax"),
+        (["--from={}"], ["--new-softmax"], "--new-softmax cannot change that"),
+        (["--from={}"], ["--from={}", "--new-softmax"], "--new-softmax cannot change that"),
+        (["--from={}"], ["--options-file={}/options.json"], "--options-file goes with --from"),
+        (["--options={}/options.json"], ["--new-softmax"], "--new-softmax goes with --from"),
+        (None, ["--softmax-steps=0"], "--softmax-steps goes with --from"),
+    ],
+)
+def test_a_flag_that_would_have_no_effect_is_refused(
+    trained, corpus, tmp_path, train, first, then, message
+):
+    def run(flags, **keywords):
+        flags = [flag.format(trained[1]) for flag in flags]
+        return train(corpus, tmp_path / "out", *flags, *QUICK, **keywords)
+
+    if first:
+        run([*first, "--steps=1"])
+    assert message in run([*then, "--steps=2"], status=1)
+
+
+def test_the_same_command_resumes_a_run_with_a_new_softmax(trained, corpus, tmp_path, train):
+    flags = "--from", trained[1], "--new-softmax", "--vocabulary-size=9", "--softmax-steps=1"
+    for steps in 1, 2:
+        train(corpus, tmp_path / "out", *flags, f"--steps={steps}", *QUICK)
+    assert len(load_model(tmp_path / "out", with_softmax=True).softmax.words) == 10
+
+
+def test_a_folders_model_is_never_hidden(corpus, tmp_path, train):
+    assert main(["convert", "demo", str(tmp_path / "m")]) == 0
+    before = contents(tmp_path / "m")
+    for start in ["--from", tmp_path / "m"], []:
+        assert "already holds the model" in train(corpus, tmp_path / "m", *start, status=1)
+    assert contents(tmp_path / "m") == before
+
+
+def test_a_model_with_dictionaries_is_refused_for_that(corpus, tmp_path, train):
+    error = train(corpus, tmp_path / "out", "--from", write_many_langs(tmp_path / "zhs"), status=1)
+    assert "Only models that read bytes can be trained" in error
+    assert "safetensors" not in error
+
+
+@pytest.mark.parametrize("freeze", [True, False])
+def test_what_the_result_inherits(tiny_model, corpus, tmp_path, train, freeze):
+    mixes = (LearnedMix("mix", (0.5, 0.25, 0.25), False),)
+    source = replace(tiny_model, mixes=mixes, sentence_markers=False, carried_state=True)
+    flags = "--from", write_folder(source, tmp_path / "source"), "--softmax-steps=0", "--steps=1"
+    train(corpus, tmp_path / "out", *flags, *["--freeze"] * freeze, *QUICK)
+    train(tmp_path / "out", "--steps=2", "--device=cpu")
+    result = load_model(tmp_path / "out", with_softmax=True)
+    assert result.carried_state
+    assert (result.mixes, result.sentence_markers) == ((mixes, False) if freeze else ((), True))
+
+
+def test_a_new_model_knows_the_zero_state(trained):
+    assert not load_model(trained[1]).carried_state
 
 
 def test_a_sampled_softmax_estimates_the_whole_one(tiny_model, monkeypatch):
