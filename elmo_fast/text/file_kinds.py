@@ -16,10 +16,11 @@ _RESIDUES = re.compile(r"[A-Za-z.*-]+")
 _JSON = re.compile(r'(?:\[\s*)*\{\s*"[^"]*"\s*:|(?:\[\s*)+"[^"]*"\s*[,\]]')
 # The tags of named entities, of the Penn Treebank and of Universal Dependencies.
 TAG = (
-    r"(?:O|[BIESLU]-[\w.-]+|NNP?S?|VB[DGNPZ]?|JJ[RS]?|RB[RS]?|PRP\$?|DT|IN|CC|CD|TO|MD|[.,]"
+    r"(?:O|[BIESLU]-[A-Za-z][\w.-]*|NNP?S?|VB[DGNPZ]?|JJ[RS]?|RB[RS]?|PRP\$?|DT|IN|CC|CD|TO|MD|[.,]"
     r"|NOUN|PROPN|VERB|AUX|ADJ|ADV|ADP|DET|PRON|NUM|PART|[CS]CONJ|PUNCT)"
 )
 _TAG = re.compile(TAG)
+_TAGS_THAT_ARE_WORDS = frozenset([".", ",", "IN", "TO", "CD", "MD"])  # as in "RAIN IN SPAIN ."
 _NAME = r'"?[A-Za-z_][\w #-]{0,30}"?'  # of a column
 
 
@@ -44,12 +45,12 @@ def conllu(lines: list[str]) -> str | None:
 
 def conll(lines: list[str]) -> str | None:
     """A word on each line, with as many fields as the other lines, and one column of tags."""
-    rows = _of_one_width([line.split() for line in lines if not line.startswith("# ")])
+    lines = [line for line in lines if not line.startswith("# ")]
+    rows = _of_one_width([line.split() for line in lines])
     for column in list(zip(*rows, strict=True))[1:]:
         tags = list(filter(_TAG.fullmatch, column))
-        # Split sentences of one length all end in a stop, which is a tag too.
-        if 3 * len(tags) > 2 * len(column) and sum(tag not in ".," for tag in tags) > len(rows) / 2:
-            return " ".join(rows[0])
+        if 3 * len(tags) > 2 * len(column) and not _TAGS_THAT_ARE_WORDS.issuperset(tags):
+            return lines[0]
     return None
 
 
@@ -77,6 +78,13 @@ def labelled(lines: list[str]) -> str | None:
     return lines[0] if 1 < sum(line[0] == "0" for line in lines) < len(lines) else None
 
 
+def header(lines: list[str]) -> str | None:
+    """Shows a table even if a space follows each delimiter, as it would in prose."""
+    names = re.split(r" ?[,;|] ?", lines[0].lower())
+    are_names = len(names) > 1 and all(map(str.isidentifier, names))
+    return lines[0] if are_names and not {"text", "sentence", "label"}.isdisjoint(names) else None
+
+
 def subtitles(lines: list[str]) -> str | None:
     return next((line for line in lines[:3] if re.match(r"[\d:.,]{9,12} --> \d", line)), None)
 
@@ -88,12 +96,12 @@ def markup(lines: list[str]) -> str | None:
 def separated_by(delimiter: str) -> Finder:
     """For rows with as many cells each. Unlike in prose, no space follows the delimiter."""
     tight = re.compile(rf"[{delimiter}](?!\s|\d{{3}}\b|[\"']?$|[\"')]\s)|\D[{delimiter}]\d").search
-    header = re.compile(rf"[{delimiter}]?{_NAME}(?:[{delimiter}]{_NAME})+").fullmatch
+    is_header = re.compile(rf"[{delimiter}]?{_NAME}(?:[{delimiter}]{_NAME})+").fullmatch
 
     def find(lines: list[str]) -> str | None:
         found = list(filter(tight, lines))
         # Under a header, most lines may lack the delimiter, if cells run over several lines.
-        if not found or (4 * len(found) <= 3 * len(lines) and not header(lines[0])):
+        if not found or (4 * len(found) <= 3 * len(lines) and not is_header(lines[0])):
             return None
         try:
             rows = _of_one_width(list(csv.reader(lines, delimiter=delimiter)))

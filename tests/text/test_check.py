@@ -40,15 +40,21 @@ UNSPLIT = [
     ([("It rained.", "We left.")], "each sentence as a string"),
     (["I", "sat", "down", "."], "the words of a sentence together"),
     (["Did", "you", "?"], "the words of a sentence together"),
+    (["He", "said", '"', "no", ".", '"'], "the words of a sentence together"),
+    (["I", "sat", "down."], "the words of a sentence together"),
+    (["__label__rain Rain fell"], "Remove the labels"),
+    (["(S (NP (NN Rain)) (VP (VBD fell)))"], "out of the trees"),
+    (["The/DT ferry/NN sank/VBD"], "Remove the tags"),
+    (["Bergen\tB-LOC", "won\tO"], "each sentence's words as a list"),
     (LONG_SENTENCE, "the words of a sentence together"),
 ]
 
 CONLLU = "# text = Rain fell\n1\tRain\train\tNOUN\tNN\t_\t2\tnsubj\t_\t_\n2\tfell" + "\t_" * 8
 FILES = [
     (CONLLU, "--format conllu"),
-    ("Bergen\tB-LOC\nwon\tO\n\nRain\tO\n", "--format conll,"),
-    ("-DOCSTART- -X- -X- O\n\nBergen NNP B-NP B-LOC\nwon VBD B-VP O\n. . O O", "--format conll,"),
-    ("The DET\nferry NOUN\nsank VERB\n", "--format conll,"),
+    ("Bergen\tB-LOC\nwon\tO\n\nRain\tO\n", r"--format conll\."),
+    ("-DOCSTART- -X- -X- O\n\nBergen NNP B-NP B-LOC\nwon VBD B-VP O\n. . O O", r"--format conll\."),
+    ("The DET\nferry NOUN\nsank VERB\n", r"--format conll\."),
     ("Der\tART\nRegen\tNN\nfiel\tVVFIN\n", "--format conll if"),
     (f">sp|P1|A one\n{PROTEIN[:60]}\n{PROTEIN[60:]}\n", "--format fasta"),
     (">a\nMKT\n>b\nAY\n", "--format fasta"),
@@ -57,6 +63,7 @@ FILES = [
     ('id,label,text\n1,0,"Rain, and more"\n2,1,Sun\n', "--format csv"),
     ("1,great film\n0,dull film\n", "--format csv"),
     ('text,label\n"Rain\nfell\nall\nday",1\n"So\nit\ndid",0\n', "--format csv"),
+    ("id, label, text\n1, 0, Rain fell\n", "--format csv"),
     ("id;text\n1;Rain fell\n", "--format csv"),
     ("id|text\n1|Rain fell\n", "--format csv"),
     ('{"text": "Rain fell"}\n{"text": "We left"}\n', "--format jsonl"),
@@ -78,9 +85,11 @@ FILES = [
 
 ORDINARY = {
     "a word list": "cat\ndog\nantidisestablishmentarianism\nNew York\nlight-year\n1,000\n2,500",
+    "answers of one word": "Great\nbad\nGood.",
     "a vocabulary": "the\n,\n.\nof\n<unk>\n?\nand",
     "capitals": "DEFINITELY\nSTRENGTHS\nLIGHTWEIGHT\nMCALLISTER\nGESCHICHTE\nPARADIGM\nNASA\nHTML",
     "headlines": "RAIN IN SPAIN\nMAN TO MARRY\nPRESIDENT RESIGNS\nSTRIKE ENDS IN CHAOS, SAYS PM",
+    "headlines of one length": "RAIN IN SPAIN .\nMAN TO MARRY .\nCRASH ON I-95 .\nFOG IN ROME .",
     "quoted mail": "> Can you come?\n>> I asked, twice\n>\n>Well\nYes\n-----Original Message-----",
     "tweets": "@jo lol https://t.example/Ab3dE6gH9k #Rain\nRT @news: Rain again!!!\n"
     f"{'ha' * 30}\nN{'O' * 40}\nAAAARRRGGGHHH\nYEAHHHHHHHH\n{'😂' * 60}\n[VIDEO] it's here 🎉\n"
@@ -164,7 +173,9 @@ def test_one_odd_record_among_ordinary_ones_stops_nothing():
     odd = [sample[0] for sample, _ in UNSPLIT] + [text.splitlines()[0] for text, _ in FILES]
     for record in odd:
         for sample in [record, PROSE[0]], [record, *PROSE], [*PROSE, "", record]:
-            if not str(record).startswith("<?xml"):  # that line says what the whole file is
+            if not str(record).startswith(
+                ("<?xml", "id,", "text,", "id;", "id|")
+            ):  # a file's own header
                 check(sample, format_stated=False)
 
 
