@@ -110,7 +110,10 @@ def test_one_tensor_may_be_all_that_trains(name, create_graph):
     )
 
 
-def test_a_retained_graph_gives_the_same_gradients_again(steps):
+@pytest.mark.parametrize("torch_tells", [True, False])
+def test_a_retained_graph_gives_the_same_gradients_again(torch_tells, steps, monkeypatch):
+    if not torch_tells:
+        monkeypatch.delattr(torch._C._autograd, "_get_current_graph_task_keep_graph")
     values = leaves(TINY)
     loss = loss_of(*run(trainable, TINY, values))
     assert_close(gradients(loss, values, retain_graph=True), gradients(loss, values), "exact")

@@ -48,8 +48,7 @@ def _run_lstm(
         inputs, rows = vectors, inputs
     # Forward mode and `torch.func` cannot see through a hand-written pass.
     tangents = (forward_ad.unpack_dual(part).tangent for part in (inputs, h, c, *weights))
-    transformed = torch._C._are_functorch_transforms_active()  # noqa: SLF001
-    if transformed or any(tangent is not None for tangent in tangents):
+    if _inside_function_transform() or any(tangent is not None for tangent in tangents):
         return bilm.run_lstm(config, weights, _by_position(inputs, rows), step_rows, h, c)
     device = inputs.device.type
     cast = torch.is_autocast_enabled(device) and inputs.dtype != torch.float64
@@ -57,7 +56,7 @@ def _run_lstm(
         return _Lstm.apply(
             _Call(NativeSteps, config, list(step_rows), rows), inputs, h, c, *weights
         )
-    # Here every position has its own product, as a sum of gradients might be in a narrow type.
+    # Repeated tokens do not share a product here: their gradients' sum might be rounded to 16 bits.
     inputs = _by_position(inputs, rows)
     if cast:  # The cell adds up over the steps, so it keeps its own type.
         dtype = torch.get_autocast_dtype(device)
@@ -151,10 +150,28 @@ def _reference_backward(
     return [next(found) if needed else None for needed in wanted]
 
 
+class _Probe(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any) -> None:
+        return None
+
+
+def _inside_function_transform() -> bool:
+    """Those of `torch.func` refuse any `Function` that is written as `_Lstm` is."""
+    try:
+        _Probe.apply()
+    except RuntimeError:
+        return True
+    return False
+
+
 def _is_batched(gradient: Tensor) -> bool:
-    """By `vmap`, or by `is_grads_batched`."""
-    functorch = torch._C._functorch  # noqa: SLF001
-    return functorch.is_batchedtensor(gradient) or functorch.is_legacy_batchedtensor(gradient)
+    """By `vmap`, or by `is_grads_batched`. Such a tensor has no memory of its own."""
+    try:
+        gradient.untyped_storage()
+    except RuntimeError:
+        return True
+    return False
 
 
 def _by_position(values: Tensor, rows: Tensor | None) -> Tensor:

@@ -1,4 +1,4 @@
-"""The same steps on the `cpu` back end's kernels, in float32."""
+"""The steps of `TorchSteps` on the `cpu` back end's kernels, in float32."""
 
 import math
 from collections.abc import Sequence
@@ -21,7 +21,7 @@ class NativeSteps(TorchSteps):
     @staticmethod
     def can_take(tensors: Sequence[Tensor]) -> bool:
         try:
-            # The others have not been timed against torch's libraries.
+            # Other instruction sets have not been timed against torch's libraries.
             faster = isa.chosen().startswith("avx")
         except BackendError:
             return False
@@ -48,7 +48,7 @@ class NativeSteps(TorchSteps):
     ) -> tuple[Tensor, Tensor]:
         # Fresh memory is slow, so what the forward pass kept is overwritten, unless it is retained.
         results = self.gates, self.cells
-        if torch._C._autograd._get_current_graph_task_keep_graph():  # noqa: SLF001
+        if _graph_may_be_retained():
             results = torch.empty_like(self.gates), torch.empty_like(self.cells)
         torch.autograd.graph.increment_version(results)
         given = _array(first_c.contiguous()), _array(d_outputs), _array(d_h), _array(d_c)
@@ -65,6 +65,14 @@ class NativeSteps(TorchSteps):
             self.config.projection_clip or math.inf,
             *map(_array, (self.gates, self.cells, self.outputs)),
         )
+
+
+def _graph_may_be_retained() -> bool:
+    """Only a private call tells. Without it we assume so, which costs memory but is never wrong."""
+    try:
+        return torch._C._autograd._get_current_graph_task_keep_graph()  # noqa: SLF001
+    except AttributeError:
+        return True
 
 
 def _array(tensor: Tensor) -> np.ndarray:
