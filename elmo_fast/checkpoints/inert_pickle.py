@@ -13,7 +13,7 @@ from typing import IO, Any
 
 import torch
 
-from elmo_fast.sources.kinds import is_torch_file
+from elmo_fast.sources.formats import is_torch_file
 
 
 def read(file: IO[bytes]) -> Any:
@@ -50,9 +50,14 @@ class _StandIn(dict[Any, Any]):
     add = append
 
 
+def _tensor(storage: Any, offset: int, shape: Any, strides: Any, *_: Any) -> torch.Tensor:
+    return torch.empty(0, dtype=storage.dtype, device="cpu").set_(storage, offset, shape, strides)
+
+
+# The names are part of torch's file format. None of torch's own functions is called for them.
 _MAKERS: dict[str, Callable[..., Any]] = {
-    "torch._utils._rebuild_tensor": torch._utils._rebuild_tensor,  # noqa: SLF001
-    "torch._utils._rebuild_tensor_v2": lambda *parts: torch._utils._rebuild_tensor(*parts[:4]),  # noqa: SLF001
+    "torch._utils._rebuild_tensor": _tensor,
+    "torch._utils._rebuild_tensor_v2": _tensor,
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
     "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
     "torch.nn.parameter.Parameter": lambda tensor, *_: tensor,

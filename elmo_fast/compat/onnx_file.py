@@ -1,6 +1,7 @@
 """A biLM alone as an ONNX graph, from character ids to layers."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -55,4 +56,16 @@ def save(model: Model, path: Path) -> None:
         verbose=False,
     )
     assert program is not None
-    path.write_bytes(program.model_proto.SerializeToString())  # `save` may add a second file
+    proto = program.model_proto
+    _remove_notes(proto)
+    path.write_bytes(proto.SerializeToString())  # `program.save` may add a second file
+
+
+def _remove_notes(message: Any) -> None:
+    """The exporter notes a Python stack trace on each node, with paths of this machine in it."""
+    for field, value in message.ListFields():
+        if field.name in ("metadata_props", "doc_string"):
+            message.ClearField(field.name)
+        elif field.message_type is not None:
+            for inner in [value] if hasattr(value, "ListFields") else value:
+                _remove_notes(inner)

@@ -67,14 +67,6 @@ def place_in_cache(url: str) -> str | None:
     return None
 
 
-def is_released_options(url: str) -> bool:
-    """Whether this is a released model's options file, in the bucket or on any mirror."""
-    paths = (_FORMER.get(options, options) for options, _ in RELEASED.values())
-    endings = {path.rpartition("/")[2] for path in paths} - {"options.json"}
-    endings |= {options for options, _ in RELEASED.values()}
-    return url.endswith(tuple(f"/{ending}" for ending in endings))
-
-
 def released_urls(name: str) -> tuple[str, str]:
     """The addresses of a released model's options and weights."""
     options, weights = RELEASED[name]

@@ -6,21 +6,21 @@ import math
 import pytest
 import torch
 
+from elmo_fast import ModelError
 from elmo_fast.checkpoints.allennlp import Checkpoint
 
 
 @pytest.fixture
 def arguments(model, tmp_path):
-    def read(**section):
+    def read(given=(), **section):
         torch.save(dict(model.weights), tmp_path / "weights.th")
         config = {"model": {"elmo": {"options_file": "options.json", **section}}}
         (tmp_path / "config.json").write_text(json.dumps(config))
-        return Checkpoint.read(tmp_path / "weights.th").elmo_arguments("")
+        return Checkpoint.read(tmp_path / "weights.th").settings.elmo_arguments("", given)
 
     return read
 
 
-@pytest.mark.filterwarnings("error")
 def test_quoted_values_mean_what_they_say(arguments):
     found = arguments(dropout="0.25", do_layer_norm="False", scalar_mix_parameters=None)
     assert found == {"dropout": 0.25, "do_layer_norm": False}
@@ -36,7 +36,7 @@ def test_quoted_values_mean_what_they_say(arguments):
         ("scalar_mix_parameters", 1),
     ],
 )
-def test_a_value_that_makes_no_sense_is_named_and_left_out(arguments, name, value):
-    with pytest.warns(UserWarning, match=f"config.json: {name} is {value!r}"):
-        found = arguments(keep_sentence_boundaries=True, **{name: value})
-    assert found == {"keep_sentence_boundaries": True}
+def test_a_value_that_makes_no_sense_is_refused_until_it_is_given(arguments, name, value):
+    with pytest.raises(ModelError, match=f"its {name} is {value!r}; pass a valid {name}="):
+        arguments(**{name: value})
+    assert name not in arguments([name], **{name: value})

@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import json
 import os
 import pickle
 import zipfile
@@ -15,12 +16,11 @@ import torch
 from benchmarks.seeded import seeded_model
 from elmo_fast import Elmo, Encoder, ModelError
 from elmo_fast.checkpoints import load_model
+from elmo_fast.checkpoints.bilm_tf_options import options_from_config
 from tests.checkpoints.editing import assert_same_model
 from tests.compat.support import Tagger, make_elmo, mix
 from tests.support.compare import assert_close
 from tests.support.models import SENTENCES, TINY
-
-pytestmark = pytest.mark.filterwarnings("ignore:AllenNLP's weights do not say")
 
 
 class Settings(dict):
@@ -66,8 +66,13 @@ def test_a_hugging_face_trainers_folder(tagger, tiny_model, tmp_path, shards):
         safetensors.torch.save_file(dict(items[number::shards]), path, {"format": "pt"})
     torch.save({}, tmp_path / "optimizer.pt")
     (tmp_path / "config.json").write_text('{"model_type": "tagger"}')
+    (tmp_path / "options.json").write_text(json.dumps(options_from_config(TINY)))
     assert_same_model(load_model(tmp_path), tiny_model)
-    assert_close(mix(Elmo.from_state_dict(tmp_path, dropout=0)), mix(tagger.elmo), "float32")
+    assert_close(
+        mix(Elmo.from_state_dict(tmp_path, dropout=0, do_layer_norm=False)),
+        mix(tagger.elmo),
+        "float32",
+    )
     if shards > 1:
         path.unlink()
         with pytest.raises(ModelError, match=f"{path.name} is missing"):
@@ -81,7 +86,6 @@ SAVERS = {
 }
 
 
-@pytest.mark.filterwarnings("error:AllenNLP's weights do not say")
 @pytest.mark.parametrize("saver", SAVERS)
 def test_a_whole_model_keeps_its_settings_and_its_mix(tmp_path, saver):
     model = seeded_model(replace(TINY, activation="tanh", cell_clip=0.5))

@@ -1,7 +1,7 @@
 import pytest
 
 from benchmarks.seeded import seeded_model
-from elmo_fast.compat.runtime import engines
+from elmo_fast.compat.runtime import engines, freshness
 from elmo_fast.engine import Engine
 from tests.compat.record import CONFIG, RECORDED
 from tests.parity.peer import read_results
@@ -46,4 +46,17 @@ def packings(monkeypatch):
         return create(*arguments)
 
     monkeypatch.setattr(engines, "create_backend", noted)
+    return made
+
+
+@pytest.fixture
+def comparisons(monkeypatch):
+    """The shape of each weight whose values were compared with a copy."""
+    made, compare = [], freshness._same_bits
+
+    def noted(copy, weight):
+        made.append(weight.shape)
+        return compare(copy, weight)
+
+    monkeypatch.setattr(freshness, "_same_bits", noted)
     return made

@@ -1,18 +1,23 @@
 """The biLM out of a state dict, `weights.th` or `model.tar.gz`."""
 
+import copy
 import json
+import pickle
 import tarfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+import safetensors.torch
 import torch
 
 from benchmarks.seeded import seeded_model
-from elmo_fast import Elmo, ElmoTokenEmbedder, Encoder, ModelError
+from elmo_fast import Elmo, ElmoTokenEmbedder, Encoder, ModelError, batch_to_ids
+from elmo_fast.checkpoints import load_model
 from elmo_fast.checkpoints.bilm_tf_options import options_from_config
-from elmo_fast.sources import released_urls
+from elmo_fast.model.config import RELEASED_SIZES
 from tests.compat.jobs import CALLS, WORDS, move_trainable_head, word_ids
-from tests.compat.support import IDS, make_elmo, mix
+from tests.compat.support import IDS, Tagger, differ, make_elmo, mix
 from tests.support.compare import assert_close
 from tests.support.models import CONFIGS, SENTENCES, TINY
 from tests.support.outside_data import outside_path
@@ -20,13 +25,13 @@ from tests.support.outside_data import outside_path
 PREFIX = "text_field_embedder.token_embedder_elmo._elmo."
 UNUSUAL = replace(CONFIGS["tanh_deep"], cell_clip=1.0, projection_clip=None)
 OPTIONS = options_from_config(TINY)
-ASSUMED = "released models' are assumed"
-
-pytestmark = pytest.mark.filterwarnings(f"error:.*{ASSUMED}")
+NO_OPTIONS = "nothing records its activation and clips.*--options-file"
+NO_LAYER_NORM = "nothing records whether.*do_layer_norm=True"
 
 
 def state_of(model, prefix=PREFIX, **arguments):
-    return make_elmo(model, **arguments).state_dict(prefix=prefix)
+    """As AllenNLP gives it, with no record of any setting."""
+    return dict(make_elmo(model, **arguments).state_dict(prefix=prefix))
 
 
 def write_archive(folder, state, embedders, files=()):
@@ -52,7 +57,9 @@ def test_an_elmo_with_its_mixes_and_cached_words(prefix, tiny_model):
     source = Elmo(None, tiny_model, 2, dropout=0, vocab_to_cache=WORDS)
     move_trainable_head(source)
     state = source.state_dict(prefix=prefix) | {"head.weight": torch.ones(3)}
-    elmo = Elmo.from_state_dict({"epoch": 3, "model": state}, OPTIONS, dropout=0)
+    elmo = Elmo.from_state_dict(
+        {"epoch": 3, "model": state}, OPTIONS, dropout=0, do_layer_norm=False
+    )
     assert list(elmo.state_dict()) == list(source.state_dict())
     ours, theirs = (m(IDS, word_ids(CALLS[1]))["elmo_representations"] for m in (elmo, source))
     assert_close(ours, theirs, "exact")
@@ -61,23 +68,103 @@ def test_an_elmo_with_its_mixes_and_cached_words(prefix, tiny_model):
 
 def test_a_bare_bilm_with_the_callers_arguments(tiny_model):
     arguments = {"scalar_mix_parameters": [1, 0, 2], "dropout": 0, "requires_grad": True}
-    for state in (tiny_model.weights, state_of(tiny_model)):
+    for state in (tiny_model.weights, make_elmo(tiny_model).state_dict()):
         elmo = Elmo.from_state_dict(state, OPTIONS, num_output_representations=2, **arguments)
         assert len(elmo._scalar_mixes) == 2
         assert_close(mix(elmo), mix(make_elmo(tiny_model, **arguments)), "exact")
 
 
-def test_settings_come_from_options_or_are_assumed_with_a_warning(tiny_model, tmp_path):
-    with pytest.warns(UserWarning, match=f"{ASSUMED}.*--options-file") as caught:
-        elmo = Elmo.from_state_dict(state_of(tiny_model), dropout=0)
-    assert caught[0].filename == __file__
-    assert_close(mix(elmo), mix(make_elmo(tiny_model)), "exact")
+def through_a_file(save):
+    def kept(state, path):
+        save(state, path)
+        return path
 
+    return kept
+
+
+KEEPS_THE_RECORD = {
+    "as it is": lambda state, _: state,
+    "nested": lambda state, _: {"epoch": 3, "models": [copy.deepcopy(state)]},
+    "torch.save": through_a_file(torch.save),
+    "beside other objects": through_a_file(lambda s, path: torch.save([Path("a"), s], path)),
+    "pickle": through_a_file(lambda state, path: path.write_bytes(pickle.dumps(state))),
+}
+LOSES_THE_RECORD = {
+    "renamed": lambda state, _: {name.removeprefix("elmo."): t for name, t in state.items()},
+    "safetensors": through_a_file(safetensors.torch.save_file),
+}
+
+
+@pytest.fixture(scope="module")
+def unusual_tagger():
+    """All that changes its numbers and is not a tensor is far from the default."""
+    arguments = {"do_layer_norm": True, "keep_sentence_boundaries": True}
+    tagger = Tagger(make_elmo(seeded_model(replace(UNUSUAL, residual=False)), **arguments))
+    move_trainable_head(tagger.elmo)
+    return tagger
+
+
+@pytest.mark.parametrize("way", KEEPS_THE_RECORD)
+@pytest.mark.parametrize("whole", [True, False], ids=["parent", "alone"])
+def test_our_state_dict_records_its_settings(way, whole, unusual_tagger, tmp_path):
+    state = (unusual_tagger if whole else unusual_tagger.elmo).state_dict()
+    elmo = Elmo.from_state_dict(KEEPS_THE_RECORD[way](state, tmp_path / "last.ckpt"))
+    for _ in range(2):
+        assert_close(mix(elmo), mix(unusual_tagger.elmo), "exact")
+
+
+@pytest.mark.parametrize("way", LOSES_THE_RECORD)
+def test_without_the_record_each_setting_is_asked_for(way, unusual_tagger, tmp_path):
+    saved = LOSES_THE_RECORD[way](unusual_tagger.state_dict(), tmp_path / "model.safetensors")
+    options = options_from_config(replace(UNUSUAL, residual=False))
+    with pytest.raises(ModelError, match=NO_OPTIONS):
+        Elmo.from_state_dict(saved, do_layer_norm=True)
+    with pytest.raises(ModelError, match=NO_LAYER_NORM):
+        Elmo.from_state_dict(saved, options)
+    elmo = Elmo.from_state_dict(saved, options, do_layer_norm=True, keep_sentence_boundaries=True)
+    assert_close(mix(elmo.eval()), mix(unusual_tagger.elmo), "exact")
+
+
+def test_the_record_holds_what_was_changed_after_construction(tiny_model):
+    source = Elmo(None, tiny_model, 2, dropout=0)
+    source.scalar_mix_1.do_layer_norm = True
+    lstm = source._elmo_lstm._elmo_lstm
+    lstm.forward_layer_0.memory_cell_clip_value = 0.1
+    with pytest.raises(ModelError, match=r"cell_clip is \[0.1, 3.0\]"):
+        Elmo.from_state_dict(source.state_dict())
+    for cell in lstm.children():
+        cell.memory_cell_clip_value = 0.1
+    loaded = Elmo.from_state_dict(source.state_dict())
+    assert_close(*(elmo(IDS)["elmo_representations"] for elmo in (loaded, source)), "float32")
+
+
+def test_keywords_beat_the_record(unusual_tagger):
+    elmo = Elmo.from_state_dict(unusual_tagger.state_dict(), do_layer_norm=False, stateful=True)
+    assert not elmo.scalar_mix_0.do_layer_norm
+    assert differ(mix(elmo), mix(elmo))
+
+
+def test_a_newer_record_is_refused(unusual_tagger):
+    state = unusual_tagger.state_dict()
+    state._metadata["elmo._elmo_lstm"]["elmo_fast"]["version"] += 1
+    with pytest.raises(ModelError, match="a newer elmo_fast"):
+        Elmo.from_state_dict(state)
+
+
+def test_a_released_models_shapes_need_no_options():
+    model = seeded_model(RELEASED_SIZES["small"])
+    elmo = Elmo.from_state_dict(model.weights, dropout=0)
+    assert_close(mix(elmo), mix(make_elmo(model)), "exact")
+
+
+def test_options_may_be_given_or_lie_beside_the_weights(tmp_path):
     unusual = seeded_model(UNUSUAL)
     options, weights = tmp_path / "settings.json", tmp_path / "best.th"
     options.write_text(json.dumps(options_from_config(UNUSUAL)))
     torch.save(state_of(unusual), weights)
-    elmo = Elmo.from_state_dict(str(weights), options=str(options), dropout=0)
+    with pytest.raises(ModelError, match=NO_OPTIONS):
+        Encoder(weights)
+    elmo = Elmo.from_state_dict(str(weights), str(options), dropout=0, do_layer_norm=False)
     assert_close(mix(elmo), mix(make_elmo(unusual)), "exact")
     check_encoder(Encoder.from_files(options, weights), unusual)
     options.rename(tmp_path / "options.json")
@@ -97,26 +184,62 @@ def test_an_archive_gives_its_options_and_its_arguments(tmp_path):
     assert_close(mix(Elmo.from_state_dict(archive)), expected, "exact")
 
 
-def test_an_archive_that_names_a_released_model_needs_no_warning(tiny_model, tmp_path):
-    embedders = {"elmo": {"options_file": released_urls("small")[0]}}
-    check_encoder(Encoder(write_archive(tmp_path, state_of(tiny_model), embedders)), tiny_model)
-
-
-def test_a_damaged_config_is_passed_over_with_a_warning(tiny_model, tmp_path):
+def test_a_damaged_file_beside_the_weights_matters_only_where_it_is_needed(tiny_model, tmp_path):
     torch.save(state_of(tiny_model), tmp_path / "weights.th")
     (tmp_path / "options.json").write_text(json.dumps(OPTIONS), "utf-16")
     (tmp_path / "config.json").write_text('{"model": {"elmo": {"do_layer_norm": tr')
-    with pytest.warns(UserWarning, match=r"config.json: not a JSON file"):
-        check_encoder(Encoder(tmp_path), tiny_model)
+    check_encoder(Encoder(tmp_path), tiny_model)
+    with pytest.raises(ModelError, match=r"config.json: not a JSON file.*do_layer_norm=True"):
+        Elmo.from_state_dict(tmp_path)
+    (tmp_path / "options.json").write_text('{"lstm": {"cell_cl')
+    with pytest.raises(ModelError, match=r"options.json: not a JSON file"):
+        Encoder(tmp_path)
+    elmo = Elmo.from_state_dict(tmp_path, OPTIONS, do_layer_norm=False, dropout=0)
+    assert_close(mix(elmo), mix(make_elmo(tiny_model)), "exact")
+
+
+@pytest.mark.parametrize(
+    ("saved", "layer_norms"),
+    [
+        (lambda tagger: tagger, [False, True]),
+        (lambda tagger: tagger.state_dict(), [False, True]),
+        (lambda tagger: dict(tagger.state_dict()), [None, None]),
+    ],
+    ids=["pickled", "recorded", "bare"],
+)
+def test_a_model_has_the_learned_mixes(saved, layer_norms, tiny_model, tmp_path):
+    elmo = Elmo(None, tiny_model, 2, dropout=0)
+    move_trainable_head(elmo)
+    elmo.scalar_mix_1.do_layer_norm = True
+    torch.save(saved(Tagger(elmo)), tmp_path / "tagger.pt")
+    (tmp_path / "options.json").write_text(json.dumps(OPTIONS))
+    mixes = load_model(tmp_path / "tagger.pt").mixes
+    assert [(each.name, each.layer_norm) for each in mixes] == [
+        *zip("01", layer_norms, strict=True)
+    ]
+    [vectors] = Encoder(tiny_model).embed(SENTENCES[:1], layer_weights=mixes[0].weights)
+    assert_close(vectors, mix(elmo, batch_to_ids(SENTENCES[:1]))[0], "float32")
+
+
+def test_the_mixes_of_two_elmos_that_share_a_bilm(tiny_model, tmp_path):
+    first = make_elmo(tiny_model)
+    second = Elmo(None, None, 1, module=first._elmo_lstm)
+    model = torch.nn.Sequential(torch.nn.ModuleDict({"input": first, "output": second}))
+    for saved in model, model.state_dict():
+        torch.save(saved, tmp_path / "a.pt")
+        assert [each.name for each in load_model(tmp_path / "a.pt").mixes] == [
+            "input.0",
+            "output.0",
+        ]
 
 
 def test_several_bilms(tiny_model, tmp_path):
     other = seeded_model(TINY, seed=1)
     second = PREFIX.replace("_elmo._elmo", "_elmo_2._elmo")
-    named = {"options_file": released_urls("small")[0], "dropout": 0}
+    named, files = {"options_file": "options.json", "dropout": 0}, {"fta/options_file": OPTIONS}
     embedders = {"elmo": named, "elmo_2": named | {"do_layer_norm": True}}
     different = write_archive(
-        tmp_path / "a", state_of(tiny_model) | state_of(other, second), embedders
+        tmp_path / "a", state_of(tiny_model) | state_of(other, second), embedders, files
     )
     for read in (Encoder, Elmo.from_state_dict):
         with pytest.raises(ModelError, match=r"model.tar.gz.*prefix.*") as error:
@@ -130,7 +253,9 @@ def test_several_bilms(tiny_model, tmp_path):
         assert_close(mix(elmo), mix(expected), "exact")
 
     twice = state_of(tiny_model) | state_of(tiny_model, second)
-    check_encoder(Encoder(write_archive(tmp_path / "b", twice, embedders)), tiny_model)
+    model = load_model(write_archive(tmp_path / "b", twice, embedders, files))
+    check_encoder(Encoder(model), tiny_model)
+    assert {m.name: m.layer_norm for m in model.mixes} == {"elmo.0": False, "elmo_2.0": True}
 
 
 BIAS = f"{PREFIX}_elmo_lstm._elmo_lstm.forward_layer_1.state_linearity.bias"
@@ -150,7 +275,7 @@ FILTER = f"{PREFIX}_elmo_lstm._token_embedder.char_conv_1.weight"
 )
 def test_a_damaged_tensor_is_named(name, value, cause, tiny_model):
     with pytest.raises(ModelError, match=f"{name}.* {cause}"):
-        Elmo.from_state_dict(state_of(tiny_model) | {name: value}, OPTIONS)
+        Elmo.from_state_dict(state_of(tiny_model) | {name: value}, OPTIONS, do_layer_norm=False)
 
 
 @pytest.mark.parametrize(
@@ -189,8 +314,10 @@ def test_a_tagger_that_allennlp_archived(tmp_path):
     embedder = ElmoTokenEmbedder(*files).eval()
     embedder.load_state_dict({k.removeprefix(owner): v for k, v in state.items() if owner in k})
 
-    with pytest.warns(UserWarning, match=ASSUMED):
-        encoder, elmo = Encoder(archive), Elmo.from_state_dict(archive).eval()
+    with pytest.raises(ModelError, match=NO_OPTIONS):  # it names a file on the trainer's machine
+        Encoder(archive)
+    encoder = Encoder.from_files(files[0], archive)
+    elmo = Elmo.from_state_dict(archive, files[0]).eval()
     assert_close(encoder.embed(SENTENCES), Encoder.from_files(*files).embed(SENTENCES), "float32")
     assert_close(mix(elmo), embedder(IDS), "exact")
     assert elmo.scalar_mix_0.gamma.item() != 1

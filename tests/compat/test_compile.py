@@ -31,7 +31,9 @@ def states_of(model):
     ],
     ids=["frozen", "trained", "inductor"],
 )
-def test_stateful_calls_and_gradients(compiler, arguments, calls, tiny_model, engine_runs):
+def test_stateful_calls_and_gradients(
+    compiler, arguments, calls, tiny_model, engine_runs, comparisons
+):
     model = Tagger(make_elmo(tiny_model, stateful=True, **arguments))
     plain, compiled = copy.deepcopy(model), torch.compile(model, backend=compiler, fullgraph=True)
     for batch in calls:
@@ -43,6 +45,7 @@ def test_stateful_calls_and_gradients(compiler, arguments, calls, tiny_model, en
     assert_close(gradients_of(model), gradients_of(plain), "float32")
     assert model.elmo.scalar_mix_0.gamma.grad.abs() > 0
     assert engine_runs == ([] if "requires_grad" in arguments else ["cpu"] * 2 * len(calls))
+    assert not comparisons
 
 
 @torch.no_grad()
@@ -62,6 +65,17 @@ def test_one_graph_serves_two_models_and_sees_new_weights(tiny_model):
     assert_close(from_zero(first), before, "exact")
     [graph] = graphs
     assert "elmo_fast.bilm" in graph.code
+
+
+@pytest.mark.parametrize("view", [torch.Tensor.detach, torch.Tensor.numpy, torch.from_dlpack])
+def test_one_value_written_through_an_earlier_view(view, tiny_model):
+    model = Tagger(make_elmo(tiny_model))
+    compiled = torch.compile(model, backend="aot_eager", fullgraph=True)
+    bias = view(model.elmo._elmo_lstm._token_embedder._projection.bias)
+    before = compiled(IDS)
+    bias[0] += 1
+    assert differ(compiled(IDS), before)
+    assert_close(compiled(IDS), copy.deepcopy(model)(IDS), "float32")
 
 
 @torch.no_grad()

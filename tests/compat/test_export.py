@@ -1,12 +1,16 @@
 """A model that holds an `Elmo`, through `torch.export` and to ONNX."""
 
+import os
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
 import pytest
 import torch
 
+import elmo_fast
 from elmo_fast import Encoder, batch_to_ids
 from elmo_fast.checkpoints import native
 from elmo_fast.cli import main
@@ -37,17 +41,35 @@ def test_a_tagger_runs_on_other_shapes(tiny_model, tmp_path, do_layer_norm):
         assert_close(run_onnx(tmp_path / "a.onnx", ids), tagger(ids), "peer")
 
 
-def test_every_row_starts_from_the_first_rows_state(tiny_model):
+def test_without_torchs_private_scan(tiny_model, tmp_path, monkeypatch):
+    tagger = Tagger(make_elmo(tiny_model)).eval()
+    monkeypatch.delattr(torch._higher_order_ops, "scan")
+    monkeypatch.setitem(sys.modules, "torch._higher_order_ops.scan", None)
+    program = torch.export.export(tagger, (EXAMPLE,), dynamic_shapes=SHAPES)
+    monkeypatch.undo()
+    assert "while_loop" in program.graph_module.code
+    torch.onnx.export(program, f=tmp_path / "a.onnx")
+    for ids in OTHERS:
+        assert_close(program.module()(ids), tagger(ids), "peer")
+        assert_close(run_onnx(tmp_path / "a.onnx", ids), tagger(ids), "peer")
+
+
+@pytest.mark.parametrize("warm_up", [[], SENTENCES[2:4]], ids=["zero", "warm"])
+def test_an_export_depends_on_no_earlier_call(tiny_model, warm_up):
     tagger = Tagger(make_elmo(tiny_model, stateful=True)).eval()
     tagger(batch_to_ids(SENTENCES[:2]))
     before = tagger.elmo._elmo_lstm._elmo_lstm._states
-    with pytest.warns(UserWarning, match="has no memory"):
-        program = torch.export.export(tagger, (EXAMPLE,), dynamic_shapes=SHAPES).module()
+    if warm_up:
+        tagger.elmo.warm_up_exports(warm_up)
+    program = torch.export.export(tagger, (EXAMPLE,), dynamic_shapes=SHAPES)
     assert_close(tagger.elmo._elmo_lstm._elmo_lstm._states, before, "exact")
-    warm = Encoder(tiny_model, warm_up=SENTENCES[:1]).embed(SENTENCES, "average")
-    expected = [tagger.head(torch.from_numpy(vectors)) for vectors in warm]
+    unclipped = torch.cat([part[part.abs() < 3] for part in before])
+    for shipped in program.constants.values():
+        assert torch.isin(unclipped, shipped.float()).float().mean() < 0.01
+    alone = Encoder(tiny_model, warm_up=warm_up or False).embed(SENTENCES, "average")
+    expected = [tagger.head(torch.from_numpy(vectors)) for vectors in alone]
     for _ in range(2):
-        rows = zip(program(batch_to_ids(SENTENCES)), SENTENCES, strict=True)
+        rows = zip(program.module()(batch_to_ids(SENTENCES)), SENTENCES, strict=True)
         assert_close([row[: len(tokens)] for row, tokens in rows], expected, "peer")
 
 
@@ -60,3 +82,7 @@ def test_convert_writes_the_bilm_alone(tiny_model, tmp_path, markers):
     found = [row[:, present] for row, present in zip(layers, mask, strict=True)]
     assert_close(found, Encoder(model).embed(sentences), "peer")
     assert not np.any(layers.swapaxes(1, 2)[~mask])
+    written = (tmp_path / "out.onnx").read_bytes()
+    for local in tmp_path, Path(elmo_fast.__file__).parent, Path(torch.__file__).parent:
+        assert os.fsencode(local) not in written
+    assert b'.py"' not in written

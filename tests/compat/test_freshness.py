@@ -1,14 +1,20 @@
 """Packed weights and cached tokens follow the parameters, and are not rebuilt without cause."""
 
+import copy
 import gc
+import io
+import sys
 import weakref
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from benchmarks.seeded import seeded_model
-from elmo_fast.compat.runtime.freshness import Stamp
+from elmo_fast.compat.runtime import freshness
 from tests.compat.jobs import CALLS, WORDS, word_ids
 from tests.compat.support import IDS, differ, make_elmo, mix
 from tests.support.compare import assert_close
@@ -41,70 +47,168 @@ def test_load_state_dict_through_a_parent(assign, backend, tiny_model, other_mod
     check_follows(elmo, lambda: parent.load_state_dict(state, assign=assign), tiny_model, backend)
 
 
-@pytest.mark.parametrize("part", ["_token_embedder.char_conv_1", "_elmo_lstm.backward_layer_1"])
-@pytest.mark.parametrize("how", ["in place", "new data", "through data"])
-def test_one_changed_value(how, part, backend, tiny_model):
-    elmo = make_elmo(tiny_model, backend=backend)
-    weight = next(elmo._elmo_lstm.get_submodule(part).parameters())
-
-    def change():
-        if how == "in place":
-            weight[1] += 1
-        elif how == "new data":
-            weight.data = weight.index_fill(0, torch.tensor(1), 1)
-        else:
-            weight.data[1] += 1
-
-    check_follows(elmo, change, tiny_model, backend)
+def in_place(weight, at):
+    weight[at] += 1
 
 
-UNCOUNTED_WRITES = {
-    "scaled": lambda weight: weight.data.mul_(0.9),
-    "moving average": lambda weight: weight.data.lerp_(torch.ones_like(weight), 0.01),
-    "numpy": lambda weight: weight.numpy().fill(0.01),
-    "pruned": lambda weight: weight.data.mul_(weight.abs() > weight.abs().quantile(0.1)),
-    "one gate": lambda weight: weight.data.chunk(4)[3].zero_(),
+def by_an_optimizer(weight, at):
+    weight.grad = -one_at(weight, at)
+    torch.optim.SGD([weight], lr=1, fused=True).step()
+
+
+def through_the_storage(weight, at):
+    place = weight.storage_offset() + int(np.dot(at, weight.stride()))
+    weight.untyped_storage()[4 * place + 3] ^= 0x81  # the sign, and a factor of 4
+
+
+def one_at(weight, at):
+    change = torch.zeros_like(weight)
+    change[at] = 1
+    return change
+
+
+# Each of these is applied to a weight that has already been used.
+WRITES = {
+    "in place": in_place,
+    "data": lambda w, at: in_place(w.data, at),
+    "new data": lambda w, at: setattr(w, "data", w + one_at(w, at)),
+    "set_": lambda w, at: w.set_(w + one_at(w, at)),
+    "swap": lambda w, at: torch.utils.swap_tensors(w, torch.nn.Parameter(w + one_at(w, at), False)),
+    "copy_": lambda w, at: w.data.copy_(w + one_at(w, at)),
+    "out": lambda w, at: torch.add(w, one_at(w, at), out=w.data),
+    "masked": lambda w, at: w.data.masked_fill_(one_at(w, at).bool(), 2),
+    "foreach": lambda w, at: torch._foreach_add_([w.data], [one_at(w, at)]),
+    "fused optimizer": by_an_optimizer,
+    "storage": through_the_storage,
+    "numpy": lambda w, at: in_place(w.numpy(), at),
+    "dlpack": lambda w, at: in_place(torch.from_dlpack(w), at),
 }
 
 
-@pytest.fixture(scope="module")
-def sampled_model():
-    """Its LSTM's matrices are too large to be read whole."""
-    return seeded_model(replace(TINY, projection_dim=64, cell_dim=256))
+def backed_by_numpy(weight):
+    array = weight.clone().numpy()
+    weight.data = torch.from_numpy(array)
+    return array
 
 
-@pytest.mark.parametrize("write", UNCOUNTED_WRITES)
-def test_a_write_that_torch_does_not_count(write, backend, sampled_model):
-    elmo = make_elmo(sampled_model, backend=backend)
-    weight = elmo._elmo_lstm._elmo_lstm.backward_layer_0.input_linearity.weight
-    version = weight._version
-    check_follows(elmo, lambda: UNCOUNTED_WRITES[write](weight), sampled_model, backend)
-    assert weight._version == version
+def in_shared_memory(weight):
+    """A second mapping of it, such as another process has."""
+    storage = weight.share_memory_().untyped_storage()
+    mapping = torch.UntypedStorage._new_shared_fd_cpu(*storage._share_fd_cpu_())
+    return torch.empty(0).set_(mapping, 0, weight.shape)
 
 
-@pytest.mark.parametrize("shape", [(16384, 512), (512, 4096), (1024, 16, 7), (16384,), (262, 16)])
-def test_a_write_to_any_sixtieth_of_a_tensor_is_seen(shape):
-    weights = {"weight": torch.zeros(shape)}
-    stamp = Stamp(weights)
-    for part in weights["weight"].data.view(-1).tensor_split(60):
-        assert stamp.matches(weights)
-        part.fill_(1)
-        assert not stamp.matches(weights)
-        part.zero_()
+# Each of these is taken before the weight is used, and written to afterwards.
+VIEWS = {
+    "data": lambda w: w.data,
+    "detach": lambda w: w.detach(),
+    "slice": lambda w: w.data[:],
+    "numpy": lambda w: w.numpy(),
+    "asarray": lambda w: np.asarray(w.data),
+    "from numpy": backed_by_numpy,
+    "dlpack": torch.from_dlpack,
+    "dlpack of data": lambda w: torch.from_dlpack(w.data),
+    **({"shared memory": in_shared_memory} if sys.platform == "linux" else {}),
+}
 
 
-def test_refresh_finds_what_the_sample_misses(sampled_model):
-    elmo = make_elmo(sampled_model)
+@pytest.fixture(params=["seals", "no private calls"])
+def torch_version(request, monkeypatch):
+    if request.param != "seals":
+        monkeypatch.delattr(torch, "_lazy_clone")
+        monkeypatch.delattr(torch._C, "_is_cow_tensor")
+    freshness._torch_can_seal.cache_clear()
+    assert freshness._torch_can_seal() == (request.param == "seals")
+    yield
+    freshness._torch_can_seal.cache_clear()
+
+
+@pytest.mark.parametrize("way", [*WRITES, *(f"earlier {name}" for name in VIEWS)])
+def test_a_write_of_one_value_is_seen(way, torch_version, tiny_model):
+    def values(module):
+        """The back end's own copy. One value need not move a sentence's vectors."""
+        return module._elmo_lstm.current_engine().backend.weights()
+
+    @settings(max_examples=4)
+    @given(st.randoms(use_true_random=True), st.sampled_from(["cpu", "torch"]))
+    def check(random, backend):
+        elmo, fresh = (make_elmo(tiny_model, backend=backend) for _ in range(2))
+        name, weight = random.choice(list(elmo._elmo_lstm.named_parameters()))
+        view = None if way in WRITES else VIEWS[way.removeprefix("earlier ")](weight)
+        for _ in range(2):  # the second write comes after the first has been noticed
+            mix(elmo), mix(elmo)
+            at = tuple(map(random.randrange, weight.shape))
+            WRITES[way](weight, at) if view is None else in_place(view, at)
+            fresh.load_state_dict(elmo.state_dict())
+            fresh.refresh()
+            assert_close(mix(elmo), mix(fresh), "exact")
+            assert torch.equal(values(elmo)[name], weight)
+
+    check()
+
+
+def test_zeroed_columns_of_the_demo():
+    elmo, fresh = make_elmo("demo"), make_elmo("demo")
     before = mix(elmo)
-    elmo._elmo_lstm._elmo_lstm.forward_layer_0.state_projection.weight.data[0, 20:100] = 1
-    assert_close(mix(elmo), before, "exact")
-    elmo.refresh()
+    for module in elmo, fresh:
+        module._elmo_lstm._elmo_lstm.forward_layer_0.state_projection.weight.data[:, 160:] = 0
     assert differ(mix(elmo), before)
+    assert_close(mix(elmo), mix(fresh), "exact")
 
 
-def test_a_nan_weight_is_no_change():
-    weights = {"weight": torch.full((3,), torch.nan)}
-    assert Stamp(weights).matches(weights)
+def test_two_models_that_share_a_weight_both_see_a_write(tiny_model):
+    first, second = make_elmo(tiny_model), make_elmo(tiny_model)
+    layer = second._elmo_lstm._token_embedder._projection = (
+        first._elmo_lstm._token_embedder._projection
+    )
+    before, _ = mix(first), mix(second)
+    layer.bias.data[0] += 1
+    assert differ(mix(first), before)
+    assert_close(mix(second), mix(first), "exact")
+
+
+def test_the_same_memory_in_another_layout(tiny_model):
+    elmo = make_elmo(tiny_model)
+    weight = elmo._elmo_lstm._elmo_lstm.forward_layer_0.state_projection.weight
+
+    def change():
+        weight.data = weight.data.view(weight.shape[::-1]).T
+
+    check_follows(elmo, change, tiny_model, "cpu")
+
+
+def test_ordinary_use_compares_no_values(backend, tiny_model, packings, comparisons):
+    elmo = make_elmo(tiny_model, backend=backend)
+    state = elmo.state_dict()
+    for module in elmo, copy.deepcopy(elmo):
+        mix(module)
+        sum(weight.norm() for weight in module.parameters())
+        make_elmo(tiny_model).load_state_dict(state)
+        mix(module)
+    assert (len(packings), comparisons) == (2, [])
+
+
+def test_saving_before_every_call_does_not_pack_every_time(tiny_model, packings, comparisons):
+    elmo = make_elmo(tiny_model)
+    for _ in range(4):
+        torch.save(elmo.state_dict(), io.BytesIO())
+        mix(elmo)
+    assert len(packings) == 2
+    del comparisons[:]
+    mix(elmo)
+    assert not comparisons
+
+
+def test_a_kept_array_is_slow_only_while_it_lasts(packings, comparisons):
+    elmo = make_elmo(seeded_model(replace(TINY, cell_dim=20_000)))
+    array = elmo._elmo_lstm._elmo_lstm.forward_layer_0.input_linearity.weight.numpy()
+    array[0, 0] = np.nan  # which must count as equal to itself
+    mix(elmo)
+    with pytest.warns(UserWarning, match="compares all its weights"):
+        mix(elmo)
+    del array
+    mix(elmo), mix(elmo)
+    assert (len(packings), len(comparisons)) == (1, 2)
 
 
 @pytest.mark.parametrize("kind", ["plain", "fused", "through data"])

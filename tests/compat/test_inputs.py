@@ -153,11 +153,16 @@ def test_word_inputs_without_a_cache_warn(tiny_model):
         make_elmo(tiny_model)(IDS, word_ids(CALLS[1]))
 
 
-def test_raw_strings_warn_and_become_characters():
-    with pytest.warns(UserWarning, match="each of its characters becomes a token") as caught:
-        ids = batch_to_ids(np.array(["MKV", "I ate"]))
-    assert caught[0].filename == __file__
-    assert torch.equal(ids, batch_to_ids([list("MKV"), list("I ate")]))
+@pytest.mark.filterwarnings("error")
+def test_a_protein_may_be_a_string():
+    proteins = ["MKV", "", "ACD-X*"]
+    assert torch.equal(batch_to_ids(np.array(proteins)), batch_to_ids(map(list, proteins)))
+
+
+@pytest.mark.parametrize("batch", [["MKV", "I ate"], ["I", "ate"], ["MKV", "M K V"]], ids=str)
+def test_text_in_place_of_tokens_is_refused(batch):
+    with pytest.raises(TypeError, match=r"sentence 1 is the string .* text.split\(\)"):
+        batch_to_ids(batch)
 
 
 def test_a_token_that_is_no_string_is_named():
@@ -199,3 +204,8 @@ def test_bad_arguments(build, cause, tiny_model):
 def test_a_model_with_dictionaries_is_sent_to_encoder():
     with pytest.raises(ModelError, match="use Encoder"):
         make_elmo(seeded_model(replace(TINY, word_count=5, word_dim=3)))
+
+
+def test_a_model_without_sentence_markers_is_sent_to_encoder(tiny_model):
+    with pytest.raises(ModelError, match=r"add <S> and </S>.*Use Encoder"):
+        make_elmo(replace(tiny_model, sentence_markers=False))

@@ -10,6 +10,7 @@ from torch.nn.utils import parametrize, prune
 from benchmarks.seeded import seeded_model
 from elmo_fast import BackendError, batch_to_ids
 from elmo_fast.compat import ElmoLstm
+from elmo_fast.compat.modules import parameters
 from tests.compat.jobs import CALLS, WORDS, word_ids
 from tests.compat.support import IDS, Tagger, differ, gradients_of, make_elmo, mix
 from tests.support.compare import assert_close
@@ -69,6 +70,24 @@ def test_calling_every_layer_gives_the_same_values_state_and_gradients(config):
         sum(result.square().mean() for result in results).backward()
     assert called == set(layers)
     assert_close(gradients_of(hooked), gradients_of(plain), "peer")
+
+
+def test_where_torch_lists_hooks_elsewhere_every_layer_is_called(tiny_model, monkeypatch):
+    elmo = make_elmo(tiny_model)
+    before = mix(elmo)
+    monkeypatch.setattr(parameters, "_HOOKS", ("_renamed_hooks", *parameters._HOOKS[1:]))
+    assert elmo.backend == "torch"
+    assert_close(mix(elmo), before, "float32")
+
+
+@pytest.mark.parametrize("part", ["_elmo_lstm", "scalar_mix_0"])
+def test_a_hook_on_the_bilm_or_a_mix_sees_padded_batches(part, tiny_model):
+    elmo, seen = make_elmo(tiny_model, do_layer_norm=True), []
+    before = mix(elmo)
+    elmo.get_submodule(part).register_forward_hook(lambda *call: seen.append(call[-1]))
+    assert_close(mix(elmo), before, "float32")
+    layer = seen[0]["activations"][0] if part == "_elmo_lstm" else seen[0]
+    assert layer.shape == (len(IDS), IDS.shape[1] + 2, elmo.get_output_dim())
 
 
 def test_a_named_back_end_refuses_a_hook(tiny_model):

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from elmo_fast.backends.arrays import Array
 from elmo_fast.backends.choice import check_settings
+from elmo_fast.checkpoints.bilm_tf_options import options_from_config
 from elmo_fast.compat.modules.character_encoder import _ElmoCharacterEncoder
 from elmo_fast.compat.modules.characters import token_lists
 from elmo_fast.compat.modules.lstm import ElmoLstm
@@ -19,6 +20,7 @@ from elmo_fast.compat.modules.parameters import (
     parameter,
     read_model,
 )
+from elmo_fast.compat.modules.recording import RecordingModule
 from elmo_fast.compat.runtime import differentiable, frozen
 from elmo_fast.compat.runtime.eager import eager, exporting, warn
 from elmo_fast.compat.runtime.engines import Engines
@@ -26,16 +28,17 @@ from elmo_fast.compat.runtime.fork import avoid_lost_threads
 from elmo_fast.compat.runtime.ids import CACHED_WORDS, read_words
 from elmo_fast.compat.runtime.markers import record_markers
 from elmo_fast.engine import Engine, Sentences
-from elmo_fast.errors import BackendError
+from elmo_fast.errors import BackendError, ModelError
 from elmo_fast.model.vocabulary import ByteVocabulary
 from elmo_fast.model.weights import CHAR_TABLE, Weights
 
 
-class _ElmoBiLm(nn.Module):
+class _ElmoBiLm(RecordingModule):
     """Every layer's activations, sentence markers included. `Elmo` describes the arguments.
 
-    While its parts are as they were built, none of them is called: their weights go to the engine,
-    or to PyTorch if they need gradients. Otherwise, and for an export, each part is called.
+    The inner modules are "plain" while nobody has hooked, replaced or reconfigured them. We then
+    call none of them, and pass their weights to `runtime.frozen`, or to `runtime.differentiable` if
+    they need gradients. Otherwise, and for an export, each inner module is called in turn.
     """
 
     def __init__(
@@ -53,9 +56,9 @@ class _ElmoBiLm(nn.Module):
         check_settings(backend, "cpu", compute_type)
         model = read_model(options_file, weight_file)
         if not model.sentence_markers:
-            warn(
-                "AllenNLP's classes add <S> and </S>, which this model's own program did not; "
-                "Encoder leaves them out"
+            raise ModelError(
+                "AllenNLP's classes add <S> and </S>, which this model's own program did not, so "
+                "the vectors would differ. Use Encoder, or 'original' in place of Google's module"
             )
         self._config = model.config
         self._engines = Engines(backend, compute_type, model.config)
@@ -78,11 +81,17 @@ class _ElmoBiLm(nn.Module):
         if self._word_embedding is not None and "_bos_embedding" not in state:
             self._store_markers()  # release 0.1.0 kept none
 
+    def settings_to_record(self) -> dict[str, Any]:
+        options, lstm = options_from_config(self._config), self._elmo_lstm
+        if isinstance(lstm, ElmoLstm):
+            options["lstm"] |= lstm.clips()
+        return {"options": options, "stateful": bool(getattr(lstm, "stateful", True))}
+
     def get_output_dim(self) -> int:
         return self._config.dim
 
     def refresh(self) -> None:
-        """Pack the weights again. Needed only after a write to a few values through `.data`."""
+        """Drop the packed weights and the cached tokens. No change of weights needs this."""
         self._engines.clear()
 
     @property
@@ -113,7 +122,7 @@ class _ElmoBiLm(nn.Module):
         self._store_markers()
 
     def _store_markers(self) -> None:
-        """For programs that delete `_token_embedder` once their words are cached."""
+        """Keep the vectors of `<S>` and `</S>`: some programs then delete `_token_embedder`."""
         with torch.inference_mode(False):
             markers = self._encode_without_gradient(ByteVocabulary().markers)
             self._bos_embedding, self._eos_embedding = markers.unbind()
@@ -124,8 +133,13 @@ class _ElmoBiLm(nn.Module):
         with torch.no_grad(), torch.autocast(device.type, enabled=False):
             return self._token_embedder.encode_characters(characters)
 
-    def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
-        """(batch, steps, 50) ids to `activations`, each (batch, steps + 2, dim), and `mask`."""
+    def forward(
+        self, inputs: Tensor, word_inputs: Tensor | None = None, *, padded: bool = True
+    ) -> dict[str, Any]:
+        """(batch, steps, 50) ids to `activations`, each (batch, steps + 2, dim), and `mask`.
+
+        Unless `padded`, the engine's activations stay (tokens, dim): the rows that `mask` picks.
+        """
         if self._word_embedding is None:
             word_inputs = None
         elif word_inputs is None and isinstance(inputs, Tensor) and inputs.dim() == 2:
@@ -138,11 +152,13 @@ class _ElmoBiLm(nn.Module):
         elif torch.compiler.is_dynamo_compiling() and self._has_plain_parts():
             activations, mask = self._call_custom_op(inputs, word_inputs)
         else:
-            activations, mask = self._run(inputs, word_inputs)
+            activations, mask = self._run(inputs, word_inputs, padded)
         return {"activations": activations, "mask": mask}
 
     @eager
-    def _run(self, inputs: Tensor, word_inputs: Tensor | None) -> tuple[list[Tensor], Tensor]:
+    def _run(
+        self, inputs: Tensor, word_inputs: Tensor | None, padded: bool
+    ) -> tuple[list[Tensor], Tensor]:
         words = None
         if word_inputs is not None and self._word_embedding is not None:
             characters = None if self._encoder() is None else inputs
@@ -157,7 +173,9 @@ class _ElmoBiLm(nn.Module):
             activations, mask = differentiable.run_bilm(self._config, weights, inputs, words, state)
         else:
             start = lstm.start_state(rows, engine.backend.device, torch.float32)
-            activations, mask, state = frozen.run_bilm(engine, weights, inputs, words, start)
+            activations, mask, state = frozen.run_bilm(
+                engine, weights, inputs, words, start, padded
+            )
         lstm.store_state(state)
         return activations, mask
 
@@ -214,7 +232,7 @@ class _ElmoBiLm(nn.Module):
     def _engine_for(self, weights: Weights) -> Engine | None:
         if self._suits_engine(weights):
             return self._engines.current(weights, check=not getattr(self, "_is_replica", False))
-        self.refresh()  # most likely, a step is coming
+        self.refresh()  # an optimizer will probably change the weights, so free the packed ones
         return None
 
     def _suits_engine(self, weights: Weights) -> bool:
@@ -226,7 +244,7 @@ class _ElmoBiLm(nn.Module):
         return True
 
     def _plain_weights(self) -> Weights | None:
-        """None where the parts have to be called."""
+        """The weights by name, or None if the inner modules have to be called."""
         if self._has_plain_parts():
             return self._weights()
         self._refuse_if_back_end_is_named(
@@ -247,14 +265,14 @@ class _ElmoBiLm(nn.Module):
         return getattr(self, "_token_embedder", None)
 
     def _has_plain_parts(self) -> bool:
-        """If not, reading the weights would pass over something that a user added or changed."""
+        """Whether the weights alone say what a call computes, with no hook or changed layer."""
         encoder, words, lstm = self._encoder(), self._word_embedding, self._elmo_lstm
         return (
             is_plain(encoder, _ElmoCharacterEncoder)
             and encoder.has_plain_layers()
             and (words is None or is_plain(words, nn.Embedding))
             and is_plain(lstm, ElmoLstm)
-            and lstm.computes(self._config)
+            and lstm.is_standard(self._config)
         )
 
     def _refuse_if_back_end_is_named(self, cause: str) -> None:

@@ -1,6 +1,6 @@
 """One direction of one LSTM layer, as a module that calls its linear layers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 import torch.nn.functional as F
@@ -12,7 +12,7 @@ from elmo_fast.model.config import Config
 
 
 class LstmCellWithProjection(nn.Module):
-    """It is called only where a user changed it, or for an export. Else its weights are read."""
+    """It is called only if a user changed it, or for an export. Faster code reads its weights."""
 
     def __init__(
         self,
@@ -44,8 +44,8 @@ class LstmCellWithProjection(nn.Module):
                 nn.init.orthogonal_(gate)
         self.state_linearity.bias.zero_().chunk(4)[1].fill_(1)
 
-    def computes(self, config: Config, go_forward: bool) -> bool:
-        """Whether a call would give just what the reference makes of the weights and `config`."""
+    def is_standard(self, config: Config, go_forward: bool) -> bool:
+        """Whether it is still the standard module for `config`, with no hook or change."""
         return (
             is_plain_linear(self.input_linearity, bias=False)
             and is_plain_linear(self.state_linearity)
@@ -76,7 +76,7 @@ class LstmCellWithProjection(nn.Module):
         return outputs, (h[None], c[None])
 
     def _dropout_scale(self, h: Tensor) -> Tensor | None:
-        """One draw serves all of a row's steps. It is on the CPU, as AllenNLP's is."""
+        """A row has one mask for all its steps. It is drawn on the CPU, as AllenNLP's is."""
         probability = self.recurrent_dropout_probability
         if not (self.training and probability):
             return None
@@ -106,7 +106,10 @@ class LstmCellWithProjection(nn.Module):
         self, inputs: Tensor, lengths: Tensor, h: Tensor, c: Tensor, scale: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor]:
         """A loop that a graph can hold. Rows come in any order, and padding leaves their state."""
-        from torch._higher_order_ops import scan  # a prototype, with no public name yet
+        try:
+            from torch._higher_order_ops import scan  # a prototype, with no public name yet
+        except ImportError:
+            scan = _scan_by_while_loop  # type: ignore[assignment]
 
         def step(state: list[Tensor], given: list[Tensor]) -> tuple[list[Tensor], Tensor]:
             (h, c), (from_input, live) = state, given
@@ -129,3 +132,22 @@ class LstmCellWithProjection(nn.Module):
         if limit := self.state_projection_clip_value:
             h = h.clamp(-limit, limit)
         return h, c
+
+
+def _scan_by_while_loop(
+    step: Callable[..., tuple[list[Tensor], Tensor]],
+    start: list[Tensor],
+    given: list[Tensor],
+    reverse: bool,
+) -> tuple[list[Tensor], Tensor]:
+    """What torch's `scan` does, from public calls. It is slower: each step copies the outputs."""
+    steps, (h, c) = given[0].shape[0], start
+
+    def body(done: Tensor, h: Tensor, c: Tensor, outputs: Tensor) -> tuple[Tensor, ...]:
+        now = (steps - 1 - done if reverse else done)[None]
+        state, output = step([h, c], [part.index_select(0, now)[0] for part in given])
+        return done + 1, *state, outputs.index_copy(0, now, output[None])
+
+    first = h.new_zeros((), dtype=torch.long), h, c, h.new_zeros(steps, *h.shape)
+    _, h, c, outputs = torch.while_loop(lambda done, *_: done < steps, body, first)
+    return [h, c], outputs

@@ -44,8 +44,8 @@ class Highway(nn.Module):
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(upgrade_highway(state, F.relu))
 
-    def computes(self, layers: int) -> bool:
-        """Whether a call would give just what the reference makes of the weights."""
+    def is_standard(self, layers: int) -> bool:
+        """Whether its layers are still the standard ones, with no hook or change."""
         return (
             self._activation is F.relu
             and len(self._layers) == layers
@@ -73,7 +73,7 @@ class _ElmoCharacterEncoder(nn.Module):
         self.output_dim = config.projection_dim
         self.requires_grad = requires_grad
 
-        with torch.device("meta"):  # nothing is spent on random weights
+        with torch.device("meta"):  # so that no time goes on drawing random weights
             table = torch.empty(config.char_count, config.char_dim)
             self._char_embedding_weights = nn.Parameter(table)
             for index, (width, channels) in enumerate(config.filters):
@@ -96,11 +96,11 @@ class _ElmoCharacterEncoder(nn.Module):
         return self.output_dim
 
     def has_plain_layers(self) -> bool:
-        """Whether a call would give just what the reference makes of the weights."""
+        """Whether its layers are still the standard ones, with no hook or change."""
         return (
             all(map(_is_plain_convolution, self._convolutions, self._config.filters))
             and is_plain(self._highways, Highway)
-            and self._highways.computes(self._config.highways)
+            and self._highways.is_standard(self._config.highways)
             and is_plain_linear(self._projection)
         )
 
@@ -131,7 +131,7 @@ class _ElmoCharacterEncoder(nn.Module):
         return self._call_layers(marker_tensor(self._config.token_width, device))
 
     def _call_layers(self, characters: Tensor) -> Tensor:
-        """On every position, padding and repeats included, as AllenNLP calls them."""
+        """Run the layers on every position, padding and repeats included, as AllenNLP does."""
         table = self._char_embedding_weights
         embedded = F.embedding(characters.flatten(0, -2), table).transpose(1, 2)
         pooled = torch.cat([conv(embedded).amax(dim=2) for conv in self._convolutions], dim=1)

@@ -1,6 +1,6 @@
 """From tokens to AllenNLP's character ids."""
 
-import warnings
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -12,6 +12,8 @@ from elmo_fast.compat.runtime.markers import marker_characters
 from elmo_fast.model import vocabulary
 from elmo_fast.model.vocabulary import ByteVocabulary
 from elmo_fast.text.sentences import tokenized
+
+_RESIDUES = re.compile(r"[A-Z*.-]*")  # of a protein or of DNA, with stops and gaps
 
 
 class ELMoCharacterMapper:
@@ -60,12 +62,12 @@ def batch_to_ids(batch: Iterable[Sequence[str]]) -> torch.Tensor:
 
 
 def token_lists(batch: Iterable[Sequence[str]]) -> list[list[str]]:
-    """Checked sentences. A string is its characters, as in AllenNLP: proteins are given so."""
+    """AllenNLP reads a string as one token for each character. Only a protein is right so."""
     batch = list(batch)
-    if any(isinstance(sentence, str) and sentence for sentence in batch):
-        warnings.warn(
-            "a sentence is a string, so each of its characters becomes a token. For words, pass "
-            "text.split(); for a protein, pass list(sequence) to silence this",
-            stacklevel=3,
-        )
+    for number, sentence in enumerate(batch):
+        if isinstance(sentence, str) and not _RESIDUES.fullmatch(sentence):
+            raise TypeError(
+                f"sentence {number} is the string {sentence!r:.40}, so each of its characters "
+                "would become a token. Pass text.split(), or list(text) if that is what you mean"
+            )
     return tokenized(batch, list)

@@ -1,26 +1,31 @@
 """`Elmo` and `ElmoTokenEmbedder`: a biLM under learned mixes of its layers."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from elmo_fast.checkpoints import allennlp
+from elmo_fast.checkpoints.allennlp_settings import BILM_IN_ELMO
 from elmo_fast.compat.modules.bilm import _ElmoBiLm
+from elmo_fast.compat.modules.characters import batch_to_ids, token_lists
 from elmo_fast.compat.modules.parameters import (
     DEFAULT_OPTIONS_FILE,
     DEFAULT_WEIGHT_FILE,
     OptionsFile,
     WeightFile,
+    is_plain,
 )
+from elmo_fast.compat.modules.recording import RecordingModule
 from elmo_fast.compat.modules.scalar_mix import ScalarMix
 from elmo_fast.compat.runtime.eager import warn
 from elmo_fast.sources import local_path
 
 
-class Elmo(nn.Module):
+class Elmo(RecordingModule):
     """AllenNLP's `Elmo`. Each row of a batch starts from the state that this row last left.
 
     Args:
@@ -97,28 +102,32 @@ class Elmo(nn.Module):
         """The `Elmo` inside any model's state dict, `weights.th` or `model.tar.gz`, with its mixes.
 
         `options` is bilm-tf's options, as a file or a dict. `prefix` picks one of several biLMs.
-        The other arguments are the constructor's.
+        The other arguments are the constructor's. A setting that changes the numbers must be given
+        if the checkpoint does not record it.
         """
         if isinstance(state_dict, Mapping):
-            checkpoint = allennlp.Checkpoint.from_state_dict(state_dict)
+            checkpoint = allennlp.Checkpoint.of(state_dict, "the state dict")
         elif isinstance(state_dict, str | os.PathLike):
             checkpoint = allennlp.Checkpoint.read(local_path(state_dict))
         else:
             raise TypeError(f"got a {type(state_dict).__name__}; pass its state_dict(), or a path")
         if isinstance(options, str | os.PathLike):
             options = local_path(options)
-        place = checkpoint.find_bilm(prefix)
-        mixes, words = checkpoint.count_mixes(place), checkpoint.count_cached_words(place)
-        found: dict[str, Any] = {"num_output_representations": mixes or 1}
+        place, settings = checkpoint.find_bilm(prefix), checkpoint.settings
+        owner, model = place.removesuffix(BILM_IN_ELMO), checkpoint.model(place, options)
+        mixes, words = checkpoint.count_mixes(owner), checkpoint.count_cached_words(place)
+        found = {"num_output_representations": mixes or 1} | settings.elmo_arguments(
+            place, arguments
+        )
         if words:
             found["vocab_to_cache"] = [""] * words  # a place for the stored table
-        found |= checkpoint.elmo_arguments(place)
-        elmo = cls(None, checkpoint.model(place, options), **found | arguments)
+        elmo = cls(None, model, **found | arguments)
 
-        trained = elmo._mix_names[:mixes] if arguments.get("scalar_mix_parameters") is None else []
-        owner = place.removesuffix(allennlp.BILM_IN_ELMO)
-        for name in trained:
-            checkpoint.load_into(elmo.get_submodule(name), f"{owner}{name}.")
+        for number, mix in enumerate(elmo._scalar_mixes[:mixes]):
+            if "do_layer_norm" not in arguments:
+                mix.do_layer_norm = settings.required_layer_norm(owner, number)
+            if arguments.get("scalar_mix_parameters") is None:
+                checkpoint.load_into(mix, f"{owner}scalar_mix_{number}.")
         if words and "vocab_to_cache" not in arguments:
             checkpoint.load_into(elmo._elmo_lstm._word_embedding, place + allennlp.CACHED_WORDS)
         return elmo
@@ -127,6 +136,13 @@ class Elmo(nn.Module):
         super().__setstate__(state)
         if "_mix_names" not in state:  # pickled by AllenNLP
             self._mix_names = [f"scalar_mix_{k}" for k in range(len(state["_scalar_mixes"]))]
+
+    def settings_to_record(self) -> dict[str, Any]:
+        dropout = getattr(self._dropout, "p", None)  # a user may have replaced the module
+        return {
+            "keep_sentence_boundaries": bool(self._keep_sentence_boundaries),
+            "dropout": None if dropout is None else float(dropout),
+        }
 
     @property
     def _scalar_mixes(self) -> list[ScalarMix]:
@@ -146,10 +162,26 @@ class Elmo(nn.Module):
         return self._elmo_lstm.get_output_dim()
 
     def refresh(self) -> None:
-        """Pack the weights again. Needed only after a write to a few values through `.data`."""
+        """Drop the packed weights and the cached tokens. No change of weights needs this."""
         for module in self.modules():
             if isinstance(module, _ElmoBiLm):
                 module.refresh()
+
+    @torch.no_grad()
+    def warm_up_exports(self, sentences: Iterable[Sequence[str]]) -> None:
+        """Make later exports start each row from the state after these sentences, not from zero.
+
+        The sentences are read now, one after another. The module's own state stays as it is.
+        """
+        lstm = self._elmo_lstm._elmo_lstm
+        own = lstm._states, lstm.stateful
+        lstm._states, lstm.stateful = None, True
+        try:
+            for sentence in token_lists(sentences):
+                self._elmo_lstm(batch_to_ids([sentence]))
+            lstm.export_states = lstm._states
+        finally:
+            lstm._states, lstm.stateful = own
 
     def forward(self, inputs: Tensor, word_inputs: Tensor | None = None) -> dict[str, Any]:
         """(..., steps, 50) ids to `elmo_representations`, each (..., steps, dim), and `mask`."""
@@ -164,18 +196,35 @@ class Elmo(nn.Module):
         leading = inputs.shape[:-2]
         if word_inputs is not None and word_inputs.dim() > 2:
             leading, word_inputs = word_inputs.shape[:-1], word_inputs.flatten(0, -2)
-        output = self._elmo_lstm(inputs.flatten(0, -3) if inputs.dim() > 3 else inputs, word_inputs)
+        inputs = inputs.flatten(0, -3) if inputs.dim() > 3 else inputs
+        if self._needs_padded_layers():
+            output = self._elmo_lstm(inputs, word_inputs)
+        else:
+            output = self._elmo_lstm(inputs, word_inputs, padded=False)
+        layers, marked = output["activations"], output["mask"]
 
         def restored(tensor: Tensor) -> Tensor:
             return tensor.unflatten(0, leading) if len(leading) > 1 else tensor
 
         representations = []
         for mix in self._scalar_mixes:
-            mixed, mask = mix(output["activations"], output["mask"]), output["mask"]
-            if not self._keep_sentence_boundaries:
-                mixed, mask = remove_sentence_boundaries(mixed, mask)
+            if layers[0].dim() == 2:
+                mixed, mask = _padded_tokens(mix(layers, marked.new_ones(len(layers[0]))), marked)
+            elif self._keep_sentence_boundaries:
+                mixed, mask = mix(layers, marked), marked
+            else:
+                mixed, mask = remove_sentence_boundaries(mix(layers, marked), marked)
             representations.append(restored(self._dropout(mixed)))
         return {"elmo_representations": representations, "mask": restored(mask)}
+
+    def _needs_padded_layers(self) -> bool:
+        """Most of a batch is often padding, so we pad only the mixes unless somebody could tell."""
+        return (
+            torch.compiler.is_compiling()
+            or self._keep_sentence_boundaries  # layer norm then shows in the padding
+            or not is_plain(self._elmo_lstm, _ElmoBiLm)
+            or not all(is_plain(mix, ScalarMix) for mix in self._scalar_mixes)
+        )
 
 
 class ElmoTokenEmbedder(nn.Module):
@@ -228,3 +277,9 @@ def remove_sentence_boundaries(tensor: Tensor, mask: Tensor) -> tuple[Tensor, Te
     steps = torch.arange(2, tensor.shape[1], device=tensor.device)
     inner = steps < mask.sum(dim=1, keepdim=True)
     return torch.where(inner[:, :, None], tensor[:, 1:-1], 0), inner
+
+
+def _padded_tokens(vectors: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+    """As `remove_sentence_boundaries`, from the (tokens, dim) vectors that `mask` would pick."""
+    rows, inner = mask.flatten().cumsum(0).view(mask.shape) - 1, mask[:, 2:].clone()
+    return F.embedding(rows[:, 1:-1], vectors).masked_fill_(~inner[:, :, None], 0), inner

@@ -17,7 +17,7 @@ from elmo_fast.checkpoints import bilm_tf
 from elmo_fast.compat.modules.cell import LstmCellWithProjection
 from elmo_fast.compat.modules.parameters import LSTM, assign, gather, is_plain
 from elmo_fast.compat.runtime import differentiable, states
-from elmo_fast.compat.runtime.eager import eager, exporting, warn
+from elmo_fast.compat.runtime.eager import eager, exporting
 from elmo_fast.compat.runtime.markers import find_gap
 from elmo_fast.engine.packing import longest_first
 from elmo_fast.migrations_compat import upgrade_cell
@@ -26,6 +26,8 @@ from elmo_fast.model.config import Config
 from elmo_fast.model.weights import DIRECTIONS, weight_shapes
 from elmo_fast.sources import local_path
 
+_CLIPS = {"cell_clip": "memory_cell_clip_value", "proj_clip": "state_projection_clip_value"}
+
 
 class ElmoLstm(nn.Module):
     """`_states` is None, or what each row last left: (L, rows, 2P) and (L, rows, 2C).
@@ -33,6 +35,8 @@ class ElmoLstm(nn.Module):
     While `stateful` is false every call starts from zero, and `_states` only records.
     As in AllenNLP, `requires_grad` applies to what `load_weights` reads; random weights train.
     """
+
+    export_states: states.Stored = None  # like `_states`, with one row: an exported graph's start
 
     def __init__(
         self,
@@ -69,7 +73,7 @@ class ElmoLstm(nn.Module):
     def from_model(cls, model: Model, requires_grad: bool, stateful: bool) -> "ElmoLstm":
         config = model.config
         sizes = config.projection_dim, config.projection_dim, config.cell_dim, config.lstm_layers
-        with torch.device("meta"):  # nothing is spent on random weights
+        with torch.device("meta"):  # so that no time goes on drawing random weights
             lstm = cls(*sizes, requires_grad, 0.0, config.cell_clip, config.projection_clip)
         lstm._config, lstm.stateful = config, stateful
         assign(lstm, model.weights, LSTM, requires_grad)
@@ -113,18 +117,26 @@ class ElmoLstm(nn.Module):
         for *_, cell in self._cells():
             cell.recurrent_dropout_probability = probability
 
+    def clips(self) -> dict[str, Any]:
+        """As bilm-tf's options name them. If a user gave the cells different ones, a list."""
+        clips = {}
+        for name, attribute in _CLIPS.items():
+            values = {float(getattr(cell, attribute, 0) or 0) for *_, cell in self._cells()}
+            clips[name] = values.pop() if len(values) == 1 else sorted(values)
+        return clips
+
     def _cells(self) -> Iterator[tuple[int, int, Any]]:
         for layer in range(self.num_layers):
             for direction, name in enumerate(DIRECTIONS):
                 yield layer, direction, getattr(self, f"{name}_layer_{layer}")
 
-    def computes(self, config: Config) -> bool:
-        """Whether a call would give just what the reference makes of the weights and `config`."""
+    def is_standard(self, config: Config) -> bool:
+        """Whether it is still the standard module for `config`, with no hook or change."""
         own = self.hidden_size, self.cell_size, self.num_layers, self._config.residual
         if own != (config.projection_dim, config.cell_dim, config.lstm_layers, config.residual):
             return False
         return all(
-            is_plain(cell, LstmCellWithProjection) and cell.computes(config, not direction)
+            is_plain(cell, LstmCellWithProjection) and cell.is_standard(config, not direction)
             for _, direction, cell in self._cells()
         )
 
@@ -167,7 +179,7 @@ class ElmoLstm(nn.Module):
             return inputs.new_zeros(self.num_layers, *present.shape, 2 * self.hidden_size)
         lengths = present.sum(axis=1)
         state = self.start_state(len(lengths), inputs.device, inputs.dtype)
-        if self.computes(self._config):
+        if self.is_standard(self._config):
             weights = gather(self, weight_shapes(self._config), LSTM)
             outputs = differentiable.run_lstm(self._config, weights, inputs, lengths, state)
         else:
@@ -190,12 +202,10 @@ class ElmoLstm(nn.Module):
         return outputs.index_copy(1, rows, padded)
 
     def _record(self, inputs: Tensor, mask: Tensor) -> Tensor:
-        if self.stateful:
-            warn(
-                "an exported ELMo has no memory: in every call, each row starts from the state "
-                "that the module's first row holds now (zero if there is none)"
-            )
-        first_row = self.start_state(1, inputs.device, inputs.dtype)
+        """A graph has no memory, and what earlier calls left must not be shipped inside it."""
+        first_row = states.start_state(
+            self.export_states, self._config, 1, inputs.device, inputs.dtype
+        )
         start = State(*(part.repeat(1, 1, inputs.shape[0], 1) for part in first_row))
         mask = mask.bool()
         return self._call_cells(inputs * mask[:, :, None], mask.sum(dim=1), start)[0]

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from elmo_fast.checkpoints import load_model
 from elmo_fast.compat.runtime.fork import avoid_lost_threads
+from elmo_fast.compat.runtime.freshness import seal
 from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 from elmo_fast.model.vocabulary import ByteVocabulary
@@ -21,6 +22,10 @@ WeightFile: TypeAlias = str | os.PathLike[str] | Model | None
 DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE = released_urls("original")
 
 TOKEN_ENCODER, LSTM = "_token_embedder.", "_elmo_lstm."  # how their weights' names begin
+
+# torch has no public list of a module's hooks. If it lacks one of these, we call the module.
+_HOOKS = "_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks"
+_NO_HOOKS: list[dict[int, Any]] = [{}] * len(_HOOKS)
 
 
 def read_model(options_file: OptionsFile, weight_file: WeightFile) -> Model:
@@ -37,11 +42,14 @@ def read_model(options_file: OptionsFile, weight_file: WeightFile) -> Model:
 
 
 def parameter(values: Tensor, requires_grad: bool) -> nn.Parameter:
-    """A contiguous copy, usable outside whatever mode it was made in."""
+    """A contiguous copy that can be trained, even if it is made in inference mode."""
     avoid_lost_threads()
     with torch.inference_mode(False):
-        copy = values.detach().clone(memory_format=torch.contiguous_format)
-        return nn.Parameter(copy.to(torch.get_default_device()), requires_grad)
+        place = {"device": torch.get_default_device(), "memory_format": torch.contiguous_format}
+        weight = nn.Parameter(values.detach().to(copy=True, **place), requires_grad)
+    # Nobody has a view of it yet. Later, a kept state dict would stop us from sealing it.
+    seal(weight, unshared=weight)
+    return weight
 
 
 def assign(module: nn.Module, weights: Weights, prefix: str, requires_grad: bool) -> None:
@@ -55,7 +63,7 @@ def assign(module: nn.Module, weights: Weights, prefix: str, requires_grad: bool
 def gather(module: nn.Module, names: Iterable[str], prefix: str = "") -> dict[str, Tensor]:
     """Those of the named weights that lie under `prefix`, which is `module`'s place in the biLM.
 
-    By attribute, because a `DataParallel` replica lists no parameters.
+    They are found by attribute, because a `DataParallel` replica lists no parameters.
     """
     weights = {}
     for name in names:
@@ -73,8 +81,7 @@ def is_plain(module: Any, kind: type[nn.Module]) -> bool:
         isinstance(module, kind)
         and type(module).forward is kind.forward
         and "forward" not in module.__dict__
-        and not (module._forward_hooks or module._forward_pre_hooks)  # noqa: SLF001
-        and not (module._backward_hooks or module._backward_pre_hooks)  # noqa: SLF001
+        and list(map(module.__dict__.get, _HOOKS)) == _NO_HOOKS
     )
 
 

@@ -1,14 +1,17 @@
 """The learned weighted sum of layers."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from elmo_fast.compat.modules.recording import RecordingModule
+
 _VARIANCE_EPSILON = 1e-13
 
 
-class ScalarMix(nn.Module):
+class ScalarMix(RecordingModule):
     """`gamma * sum(softmax(scalar_parameters)[k] * tensors[k])`.
 
     `do_layer_norm` first normalises each tensor by one mean and one variance, taken over all the
@@ -34,6 +37,9 @@ class ScalarMix(nn.Module):
                 nn.Parameter(torch.tensor([value]), trainable) for value in (1.0, *start)
             )
         self.scalar_parameters = nn.ParameterList(scalars)
+
+    def settings_to_record(self) -> dict[str, Any]:
+        return {"do_layer_norm": bool(self.do_layer_norm)}
 
     def forward(self, tensors: Sequence[Tensor], mask: Tensor | None = None) -> Tensor:
         if len(tensors) != self.mixture_size:

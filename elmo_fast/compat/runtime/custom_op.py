@@ -1,12 +1,10 @@
-"""A call of the biLM as one operator, which `torch.compile` puts in its graph unopened.
+"""A call of the biLM as one operator, which `torch.compile` calls and does not trace.
 
 The weights and the state are its inputs, and the new state is an output. So whatever the compiled
 code does to them, such as `reset_states()`, happens in the order of eager mode.
 """
 
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -85,8 +83,8 @@ def _forward(
             engine = engines.current(weights)
             activations, mask, state = frozen.run_bilm(engine, weights, inputs, words, state)
         else:
-            engines.clear()  # a step is coming
-            with _autograd_on():
+            engines.clear()  # an optimizer is about to change the weights
+            with torch.inference_mode(False):  # this turns autograd on, which an operator lacks
                 for name, needed in zip(weights, trained, strict=True):
                     weights[name] = weights[name].detach().requires_grad_(needed)
                 layers, mask = differentiable.run_bilm(config, weights, inputs, words, state)
@@ -94,15 +92,6 @@ def _forward(
                 _records[ticket.untyped_storage()] = torch.stack(layers), leaves
             activations = [layer.detach().clone() for layer in layers]
     return [*activations, mask, *states.updated(stored, state), ticket]
-
-
-@contextmanager
-def _autograd_on() -> Iterator[None]:
-    """It is off inside an operator. A graph's first run also stops the tracking of views, without
-    which a write to a slice passes no gradient."""
-    views = torch.DispatchKey.ADInplaceOrView
-    with torch.inference_mode(False), torch._C._SetExcludeDispatchKeyGuard(views, False):  # noqa: SLF001
-        yield
 
 
 def _state_type(dtype: torch.dtype, on_engine: bool) -> torch.dtype:
@@ -139,7 +128,7 @@ def _backward(ticket: Tensor, gradients: list[Tensor], trained: list[Tensor]) ->
     layers, leaves = _records[ticket.untyped_storage()]
     if not layers.requires_grad:  # an empty batch
         return [leaf.new_zeros(leaf.shape) for leaf in leaves]
-    with _autograd_on():
+    with torch.inference_mode(False):
         found = torch.autograd.grad(
             layers, leaves, torch.stack(gradients), retain_graph=True, materialize_grads=True
         )

@@ -65,7 +65,7 @@ def run_lstm(
     """
     batch, steps = inputs.shape[:2]
     result = (inputs if vectors is None else vectors).new_zeros(
-        config.lstm_layers, batch * steps, 2, config.projection_dim
+        config.lstm_layers, batch * steps * 2, config.projection_dim
     )
     if lengths.any():
         order = longest_first(lengths)
@@ -80,8 +80,9 @@ def run_lstm(
             state.cell[:, :, rows],
             vectors,
         )
-        for direction in range(2):
-            result[:, positions[direction], direction] = outputs[:, direction].to(result.dtype)
+        # Not a write to a slice, which passes no gradient inside `custom_op`'s operator.
+        places = torch.cat([2 * positions[0], 2 * positions[1] + 1])
+        result.index_copy_(1, places, outputs.flatten(1, 2).to(result.dtype))
         for part, left in zip(state, final, strict=True):
             part[:, :, rows] = left.detach().to(part.dtype)
-    return result.flatten(2).unflatten(1, (batch, steps))
+    return result.view(config.lstm_layers, batch, steps, config.dim)

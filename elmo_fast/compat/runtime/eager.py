@@ -15,6 +15,8 @@ _Result = TypeVar("_Result")
 
 
 def eager(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """`torch.compile` runs the decorated function as it is, and `torch.jit.trace` is refused."""
+
     @functools.wraps(function)
     def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
         # As a decorator, `disable` would import the compiler for everybody, which is slow.
@@ -43,7 +45,7 @@ def exporting() -> bool:
 
 
 def warn(message: str) -> None:
-    """A warning that breaks no graph."""
+    """`warnings.warn`, in a way that does not make `torch.compile` split its graph."""
     if torch.compiler.is_compiling():
         from elmo_fast.compat.runtime import tracing
 

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from elmo_fast.backends.choice import check_settings, create_backend
-from elmo_fast.compat.runtime.freshness import Stamp
+from elmo_fast.compat.runtime.freshness import Watch
 from elmo_fast.engine import Engine
 from elmo_fast.model.config import Config
-from elmo_fast.model.weights import CHAR_TABLE, Weights, weight_shapes
+from elmo_fast.model.weights import CHAR_TABLE, DisposableWeights, Weights, weight_shapes
 
 _REDUCED = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
-_DEFAULT_CONFIG = Config()  # a pickle names none, and its biLM makes new `Engines`
+_DEFAULT_CONFIG = Config()  # for a pickle only; its biLM then makes new `Engines`
 
 
 class Engines:
@@ -23,7 +23,8 @@ class Engines:
         check_settings(backend, "cpu", compute_type)
         self.backend, self.compute_type, self.config = backend, compute_type, config
         self.weight_names = tuple(weight_shapes(config))
-        # An operator takes no objects. A number would be compiled in, for each model anew.
+        # A compiled operator takes no Python objects, so it finds this one by a number. That is in
+        # a tensor, because a plain number would make the compiler build a graph for each model.
         with torch.inference_mode(False):
             self.handle = torch.tensor([id(self)], device="cpu")
         _by_handle[id(self)] = self
@@ -37,25 +38,35 @@ class Engines:
         return Engines, (self.backend, self.compute_type)
 
     def clear(self) -> None:
-        self._held: tuple[Stamp | None, dict[tuple[torch.device, str], Engine]] = None, {}
+        self._engines: dict[tuple[torch.device, str], Engine] = {}
+        self._watches: dict[str, Watch] = {}
 
     def clear_if_stale(self, weights: Weights) -> None:
-        packed = {name: weights[name] for name in self.weight_names}
-        stamp = self._held[0]
-        if stamp is None or not stamp.matches(packed):
-            self._held = Stamp(packed), {}
+        """Drop the engines if any weight has changed since the last call of this."""
+        watches = self._watches
+        for name in self.weight_names:
+            watch = watches.get(name)
+            if watch is None or not watch.unchanged(weights[name], self.handle):
+                self._engines = {}
+                # Something may ask for writable memory before every call, and write nothing. The
+                # copy keeps that from making every call pack the weights again.
+                watches[name] = Watch(weights[name], self.handle, keep_copy=watch is not None)
 
     def current(self, weights: Weights, check: bool = True) -> Engine:
         """Without `check`, these are copies of the weights that `clear_if_stale` last saw."""
         if check:
             self.clear_if_stale(weights)
-        engines, first = self._held[1], weights[CHAR_TABLE]
+        engines, first = self._engines, weights[CHAR_TABLE]
         key = first.device, self._resolved_type(first)
         if key not in engines:
-            plain = {name: weights[name].detach().float() for name in self.weight_names}
+            # A back end gets copies, because it asks for writable memory and so would break seals.
+            copies = DisposableWeights(
+                (name, weights[name].detach().to(torch.float32, copy=True))
+                for name in self.weight_names
+            )
             # Packing may use torch, and its products must not be autocast.
             with torch.autocast(first.device.type, enabled=False):
-                engines[key] = Engine(create_backend(self.config, plain, self.backend, *key))
+                engines[key] = Engine(create_backend(self.config, copies, self.backend, *key))
         return engines[key]
 
     def _resolved_type(self, weight: Tensor) -> str:

@@ -13,9 +13,17 @@ from elmo_fast.model.weights import CHAR_TABLE, Weights
 
 
 def run_bilm(
-    engine: Engine, weights: Weights, inputs: Tensor, words: np.ndarray | None, start: State
+    engine: Engine,
+    weights: Weights,
+    inputs: Tensor,
+    words: np.ndarray | None,
+    start: State,
+    padded: bool = True,
 ) -> tuple[list[Tensor], Tensor, State]:
-    """Each layer's activations, markers included; their mask; and the state that they leave."""
+    """Each layer's activations, markers included; their mask; and the state that they leave.
+
+    Unless `padded`, a layer is (tokens, dim), with one row for each true value of the mask.
+    """
     arrays, config = engine.arrays, engine.config
     if words is None:
         characters, mask = read_characters(inputs, config)
@@ -32,9 +40,11 @@ def run_bilm(
     like, places = weights[CHAR_TABLE], arrays.index(np.flatnonzero(mask))
     activations = []
     for layer in layers:
-        padded = arrays.zeros(*mask.shape, config.dim)
-        padded.reshape(-1, config.dim)[places] = layer
-        activations.append(arrays.to_tensor(padded).to(like))
+        values = layer
+        if padded:
+            values = arrays.zeros(*mask.shape, config.dim)
+            values.reshape(-1, config.dim)[places] = layer
+        activations.append(arrays.to_tensor(values).to(like))
     return activations, torch.from_numpy(mask).to(like.device), final
 
 

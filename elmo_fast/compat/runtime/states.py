@@ -16,7 +16,7 @@ Stored: TypeAlias = tuple[Tensor, ...] | None
 
 
 def checked(stored: Stored, config: Config) -> Stored:
-    """Callers assign to `_states`."""
+    """Users may assign anything to `_states`, so its shapes are checked before each use."""
     if stored is None:
         return None
     shapes = [tuple(part.shape) for part in stored]
@@ -32,7 +32,7 @@ def checked(stored: Stored, config: Config) -> Stored:
 def start_state(
     stored: Stored, config: Config, rows: int, device: torch.device, dtype: torch.dtype
 ) -> State:
-    """A new state. Rows that were never run are zero."""
+    """A copy of the first `rows` of the stored state. Rows that were never run are zero."""
     state = State(
         *(
             torch.zeros(config.lstm_layers, 2, rows, width, dtype=dtype, device=device)
@@ -46,7 +46,7 @@ def start_state(
 
 
 def updated(stored: Stored, final: State) -> tuple[Tensor, ...]:
-    """Rows beyond this batch keep theirs. The tensors are new, so a saved `_states` lasts."""
+    """The state to store, in new tensors. Rows beyond this batch keep the state that they had."""
     rows = final.hidden.shape[2]
     with torch.inference_mode(False):
         parts = [torch.cat(part.detach().unbind(1), dim=2) for part in final]
