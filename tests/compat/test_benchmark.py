@@ -6,15 +6,15 @@ import torch
 
 from benchmarks import drop_in
 from benchmarks.expected import WrongResultError
+from benchmarks.jobs import Round
 from tests.parity.peer import needs_allennlp
 
 
 @pytest.mark.parametrize("values", [[1, 2.001], [1, np.nan], [1]])
 def test_a_wrong_result_is_refused(values):
+    ours, theirs = (Round(1, 1, np.float32(each).tobytes()) for each in (values, [1, 2]))
     with pytest.raises(WrongResultError):
-        drop_in.checked_difference(
-            drop_in.Run(1, np.array(values)), drop_in.Run(1, np.array([1, 2]))
-        )
+        drop_in.checked_difference(ours, theirs)
 
 
 @pytest.mark.slow
