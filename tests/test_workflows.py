@@ -1,4 +1,4 @@
-"""GitHub's workflows. They cannot run here, so these check what would fail or skip in silence."""
+"""What depends on the outside world, which no test can reach: GitHub's workflows, and links."""
 
 import re
 import runpy
@@ -25,3 +25,9 @@ def test_the_fetched_treebank_gives_the_text_that_the_tests_read():
     lines = runpy.run_path(str(GITHUB / "fetch_test_data.py"))["lines"]
     ewt = outside_path("ewt")
     assert lines((ewt / "dev.conllu").read_bytes()) == (ewt / "dev.txt").read_bytes()
+
+
+def test_the_manual_gives_no_link_that_is_known_to_be_dead():
+    pages = [*GITHUB.parent.glob("*.md"), *GITHUB.parent.glob("docs/*.md")]
+    assert pages
+    assert [page.name for page in pages if "rostlab.org/~deepppi" in page.read_text("utf-8")] == []

@@ -69,8 +69,7 @@ def load_files(
 
 def _refuse_to_hide_a_local_model(name: str) -> None:
     local, own = Path(name), DEMO_FOLDER if name == "demo" else cache_folder() / name
-    is_model = format_of(local) if local.is_file() else folders.holds_a_model(local)
-    if is_model and not are_same(local, own):
+    if not are_same(local, own) and folders.is_or_holds_a_model(local):
         raise ModelError(
             f"{name!r} is the name of a model that elmo_fast knows, and also of the model in "
             f"{local.resolve()}. Write ./{name} for that one, or else rename it"

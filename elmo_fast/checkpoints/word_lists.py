@@ -4,7 +4,7 @@ import gzip
 import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -16,8 +16,8 @@ from elmo_fast.errors import ModelError
 from elmo_fast.model import Model
 from elmo_fast.model.dictionary_vocabulary import DictionaryVocabulary
 from elmo_fast.model.softmax import OPENING
-from elmo_fast.sources.folders import vocabularies_beside
-from elmo_fast.sources.formats import read_head
+from elmo_fast.sources.folders import options_beside, vocabularies_beside
+from elmo_fast.sources.formats import BILM_TF, TENSORFLOW, format_of, read_head
 
 _NOT_A_WORD = "!!!MAXTERMID"  # bilm-tf skips this line
 _SAMPLE_WORDS = 1_000  # lists begin with their commonest words
@@ -41,9 +41,8 @@ def read_lines(path: Path) -> Iterator[str]:
 
 def read_words(path: Path, most: int) -> list[str]:
     """The first so many words of a vocabulary of bilm-tf's, which has one on each line."""
-    with closing(read_lines(path)) as lines:  # type: ignore[type-var]
-        words = (word for line in lines if (word := line.strip()) != _NOT_A_WORD)
-        return list(islice(words, most))
+    words = (word for line in read_lines(path) if (word := line.strip()) != _NOT_A_WORD)
+    return list(islice(words, most))
 
 
 def with_likely_tokenizer(model: Model, weights: Path) -> Model:
@@ -53,10 +52,11 @@ def with_likely_tokenizer(model: Model, weights: Path) -> Model:
         sample = sorted(entries, key=entries.__getitem__)[:_SAMPLE_WORDS]
         return replace(model, tokenizer=tokenizer_for(sample, are_words=bool(own.words)))
     found = set()
-    for path in vocabularies_beside(weights):
-        with suppress(ModelError, OSError):  # the vectors do not need this file
-            if OPENING in (words := read_words(path, _SAMPLE_WORDS)):
-                found.add(tokenizer_for(words))
+    with suppress(ModelError, OSError):  # the vectors need none of these files
+        # Beside any other format, or among several models, a vocabulary may be another model's.
+        if format_of(weights) in (BILM_TF, TENSORFLOW) and len(options_beside(weights)) == 1:
+            lists = [read_words(path, _SAMPLE_WORDS) for path in vocabularies_beside(weights)]
+            found = {tokenizer_for(words) for words in lists if OPENING in words}
     return replace(model, tokenizer=found.pop()) if len(found) == 1 else model
 
 

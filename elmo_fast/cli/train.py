@@ -101,6 +101,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="the type of the products; the weights stay float32 (default: float32)",
     )
     add_input_arguments(parser, ids=False)
+    parser.epilog = (
+        "Without --tokenizer, the corpus is split by the tokenizer of the model in --from, or else "
+        "at spaces. The trained model remembers its tokenizer."
+    )
 
 
 def run(arguments: argparse.Namespace) -> None:

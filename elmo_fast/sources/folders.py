@@ -6,7 +6,7 @@ from fnmatch import fnmatch
 from pathlib import Path, PurePath
 
 from elmo_fast.errors import ModelError
-from elmo_fast.sources.formats import BILM_TF, FORMATS, SOFTMAX_FILE, TENSORFLOW
+from elmo_fast.sources.formats import BILM_TF, FORMATS, SOFTMAX_FILE, TENSORFLOW, may_hold_a_model
 
 # The first pattern that matches decides, so that vectors saved beside a model are passed over.
 _WEIGHT_PATTERNS = (
@@ -64,9 +64,9 @@ def find_weights(folder: Path) -> Path:
     )
 
 
-def holds_a_model(folder: Path) -> bool:
-    """Whether it exists and holds at least one."""
-    return _is_open_folder(folder) and bool(_models_in(folder, []))
+def is_or_holds_a_model(path: Path) -> bool:
+    found = _models_in(path, []) if _is_open_folder(path) else filter(Path.is_file, [path])
+    return any(map(may_hold_a_model, found))
 
 
 def refuse_to_hide_a_model(folder: Path, new_weights: Path) -> None:

@@ -11,6 +11,7 @@ OPTIONS_FILE, WEIGHTS_FILE, SOFTMAX_FILE = "options.json", "weights.hdf5", "soft
 # torch.save writes a pickled magic number or, since 1.6, a zip that begins with a pickle.
 _TORCH_SAVE = rb"\x80.{1,10}\x8a\nl\xfc\x9cF|PK\x03\x04.{26}[^/\x00]*/data\.pkl"
 _PLAIN_PICKLE = rb"\x80[\x02-\x05]"
+_NAMES_BYTES = 8 << 20  # torch and safetensors both put the tensors' names before their values
 
 
 @dataclass(frozen=True)
@@ -81,6 +82,13 @@ def format_by_content(head: bytes) -> Format | None:
 
 def format_by_suffix(path: Path) -> Format | None:
     return next((each for each in FORMATS if path.suffix.lower() in each.suffixes), None)
+
+
+def may_hold_a_model(path: Path) -> bool:
+    """Any program may have written a file of tensors, so we look for a name of ELMo's in it."""
+    if (found := format_of(path)) in (TORCH, SAFETENSORS):
+        return b"_char_embedding_weights" in read_head(path, _NAMES_BYTES)
+    return found is not None
 
 
 def is_torch_file(head: bytes) -> bool:

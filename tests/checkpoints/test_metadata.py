@@ -80,6 +80,14 @@ def test_the_vocabulary_beside_the_weights_is_asked(folder, tmp_path, words, tok
     assert load_model(tmp_path / "212.zip").tokenizer == tokenizer
 
 
+def test_another_models_vocabulary_is_not_asked(folder, model):
+    (folder / "vocab.txt").write_text("\n".join(SPECIAL + RESIDUES))
+    native.save(model, folder / "english.safetensors")
+    assert load_model(folder / "english.safetensors").tokenizer is None
+    (folder / "catelmo_options.json").write_text("{}")
+    assert load_model(folder / "weights.hdf5").tokenizer is None
+
+
 def test_a_damaged_vocabulary_does_not_stop_the_vectors(folder):
     (folder / "vocab.txt.gz").write_bytes(gzip.compress("\n".join(SPECIAL).encode())[:20])
     assert load_model(folder).tokenizer is None

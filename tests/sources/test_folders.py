@@ -5,6 +5,7 @@ from pathlib import Path
 
 import h5py
 import pytest
+import torch
 
 from elmo_fast import ModelError
 from elmo_fast.checkpoints import load_files, load_model, native
@@ -86,9 +87,10 @@ def test_a_name_never_hides_a_model_in_a_folder(folder, model, monkeypatch, name
     assert_same_model(load_model(Path(name)), model)
 
 
-def test_a_name_never_hides_a_model_in_a_file(model, tmp_path, monkeypatch):
+@pytest.mark.parametrize("save", [native.save, lambda model, path: torch.save(model.weights, path)])
+def test_a_name_never_hides_a_model_in_a_file(model, tmp_path, monkeypatch, save):
     monkeypatch.chdir(tmp_path)
-    native.save(model, tmp_path / "demo")
+    save(model, tmp_path / "demo")
     with pytest.raises(ModelError, match=r"Write \./demo"):
         load_model("demo")
 
@@ -97,6 +99,7 @@ def test_a_folder_with_no_other_model_leaves_the_name_alone(tmp_path, monkeypatc
     (tmp_path / "demo").mkdir()
     for name in "notes.txt", "vectors.h5":
         (tmp_path / "demo" / name).write_text("results")
+    torch.save({"classifier.weight": torch.ones(3)}, tmp_path / "demo" / "best.pt")
     for place in tmp_path, DEMO_FOLDER.parent:
         monkeypatch.chdir(place)
         assert load_model("demo").files[0].parent == DEMO_FOLDER

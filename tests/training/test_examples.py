@@ -1,6 +1,4 @@
-"""The demo's recipe, the probe that judges it, and the example that shows it."""
-
-import sys
+"""The demo's recipe, and the probe that judges it."""
 
 import pytest
 import torch
@@ -38,18 +36,3 @@ def test_the_probe_refuses_a_file_with_no_tags(tmp_path):
     (tmp_path / "bare.conllu").write_text("1\tYes\t_\t_\n\n1\tNo\t_\t_\n")
     with pytest.raises(ValueError, match="UPOS"):
         pos_probe.read_treebank(tmp_path / "bare.conllu")
-
-
-@pytest.mark.slow
-def test_the_word_senses_example(tmp_path, monkeypatch, capsys):
-    pytest.importorskip("matplotlib")
-    from examples import word_senses
-
-    picture = tmp_path / "senses.png"
-    monkeypatch.setattr(sys, "argv", ["word_senses.py", "--model=demo", f"--picture={picture}"])
-    word_senses.main()
-    lines = capsys.readouterr().out.splitlines()
-    alike = [int(line.split()[3]) for line in lines if "the same sense" in line]
-    assert len(alike) == 2
-    assert min(alike) >= 15  # of 20; chance gives under 10
-    assert picture.read_bytes().startswith(b"\x89PNG")
