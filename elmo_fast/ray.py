@@ -50,17 +50,17 @@ class Embedder:
         self._weights = layer_weights
         self._encoder.encode([], self._layers, layer_weights=layer_weights)  # to fail early
 
-    def __call__(self, batch: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    def __call__(self, batch: Mapping[str, np.ndarray]) -> Any:
         if self._column not in batch:
             raise ValueError(f"there is no column {self._column!r} among {list(batch)}")
         if self._output_column in batch:
             raise ValueError(f"the column {self._output_column!r} exists; set output_column")
         sentences = ["" if is_missing(value) else value for value in batch[self._column]]
         encoder, layers, weights = self._encoder, self._layers, self._weights
-        if self._pooling is not None:
-            vectors = encoder.encode(sentences, layers, self._pooling, layer_weights=weights)
-        else:
-            vectors = _ragged(list(encoder.embed_iter(sentences, layers, layer_weights=weights)))
+        if self._pooling is None:
+            arrays = list(encoder.embed_iter(sentences, layers, layer_weights=weights))
+            return _with_arrays(batch, self._output_column, arrays)
+        vectors = encoder.encode(sentences, layers, self._pooling, layer_weights=weights)
         return {**batch, self._output_column: vectors}
 
     def __getstate__(self) -> dict[str, Any]:
@@ -72,11 +72,13 @@ class Embedder:
         vars(self).update(state)
 
 
-def _ragged(arrays: list[np.ndarray]) -> Any:
-    """A column of arrays whose shapes may differ."""
-    if arrays and "ray.data" in sys.modules:
-        # Left to choose, Ray gives another type to a batch whose sentences all have one length.
-        from ray.data.extensions import ArrowVariableShapedTensorArray
+def _with_arrays(batch: Mapping[str, np.ndarray], name: str, arrays: list[np.ndarray]) -> Any:
+    """The batch with one more column, of arrays whose shapes may differ."""
+    if not arrays or "ray.data" not in sys.modules:
+        return {**batch, name: np.fromiter(arrays, object, len(arrays))}
+    # From a dictionary, Ray would give another type to a batch whose sentences have one length.
+    from ray.data.block import BlockAccessor
+    from ray.data.extensions import ArrowVariableShapedTensorArray
 
-        return ArrowVariableShapedTensorArray.from_numpy(arrays)
-    return np.fromiter(arrays, object, len(arrays))
+    table = BlockAccessor.for_block(BlockAccessor.batch_to_block(dict(batch))).to_arrow()
+    return table.append_column(name, ArrowVariableShapedTensorArray.from_numpy(arrays))

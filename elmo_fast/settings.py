@@ -33,8 +33,8 @@ class Settings:
     )
     compute_type: str = _setting(
         "auto",
-        "the arithmetic. auto is float32, except on a GPU where float16 is measured to be within "
-        "5e-3 of it for this model",
+        "the arithmetic. auto is float32, but on a GPU it is float16 if this model's measured "
+        "error in that type is within 5e-3",
         ("auto", *COMPUTE_TYPES),
     )
     warm_up: bool | Iterable[Sentence] | None = _setting(

@@ -22,12 +22,12 @@ def main() -> None:
     parser.add_argument("--steps", default="20")
     arguments = parser.parse_args()
 
-    # The same tokenizer splits the corpus and, later, the text to embed.
+    # The model remembers its tokenizer, and so splits the text to embed as it split the corpus.
     train = ["train", arguments.corpus, arguments.folder, "--tokenizer", "jieba"]
     settings = ["--steps", arguments.steps, "--batch-size", "8"]
     subprocess.run([sys.executable, "-m", "elmo_fast", *train, *settings], check=True)
 
-    document = Encoder(arguments.folder, tokenizer="jieba").embed_text(TEXT, layers="average")
+    document = Encoder(arguments.folder).embed_text(TEXT, layers="average")
     for first, end in document.sentences:
         print(" ".join(document.tokens[first:end]))
     start = TEXT.index("银行")

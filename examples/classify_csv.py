@@ -1,4 +1,4 @@
-"""A classifier from a CSV file with the columns text and label. Needs pandas, scikit-learn, spacy.
+"""A classifier from a CSV file with the columns text and label. Needs pandas and scikit-learn.
 
 python examples/classify_csv.py examples/data/topics.csv --model demo
 
@@ -23,9 +23,7 @@ def main() -> None:
 
     table = pd.read_csv(arguments.csv, dtype=str, keep_default_na=False)  # "NA" is text too
     train, test = train_test_split(table, stratify=table["label"], random_state=0)
-    pipeline = make_pipeline(
-        ElmoVectorizer(arguments.model, tokenizer="spacy"), LogisticRegression(max_iter=1000)
-    )
+    pipeline = make_pipeline(ElmoVectorizer(arguments.model), LogisticRegression(max_iter=1000))
     search = GridSearchCV(pipeline, {"elmovectorizer__layers": ["average", "concat"]}, cv=3)
     search.fit(train["text"], train["label"])
     print(f"Chosen: {search.best_params_}")

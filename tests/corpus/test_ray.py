@@ -12,11 +12,13 @@ from tests.corpus import ray_job
 from tests.support.compare import assert_close
 
 
-def arrays(column):
-    """Once Ray is imported, a column of unequal arrays has Ray's own type."""
-    return list(column if isinstance(column, np.ndarray) else column.to_numpy())
+@pytest.fixture
+def without_ray(monkeypatch):
+    """Called by hand, and not by Ray, the adapter gives a plain dictionary."""
+    monkeypatch.delitem(sys.modules, "ray.data", raising=False)
 
 
+@pytest.mark.usefixtures("without_ray")
 def test_a_batch_keeps_its_columns_and_gains_vectors(tiny_folder, encoder):
     texts = np.array(["a b", None, np.array(["x y", "z"], object), float("nan")], object)
     sentences = ["a b", "", ["x y", "z"], ""]
@@ -24,28 +26,20 @@ def test_a_batch_keeps_its_columns_and_gains_vectors(tiny_folder, encoder):
 
     result = Embedder(tiny_folder)(batch)
     assert list(result) == ["id", "text", "embedding"]
-    assert_close(arrays(result["embedding"]), encoder.embed(sentences), "float32")
+    assert_close(list(result["embedding"]), encoder.embed(sentences), "float32")
     pooled = Embedder(tiny_folder, layers=0, pooling="max", output_column="v")(batch)["v"]
     assert_close(pooled, encoder.encode(sentences, 0, "max"), "float32")
 
 
+@pytest.mark.usefixtures("without_ray")
 def test_a_named_tokenizer_and_layer_weights(tiny_folder, encoder):
     settings = {"tokenizer": "chars", "layer_weights": [1, 0, 2]}
     batch = {"text": np.array(["MKT", "AY"])}
     batch["text"].flags.writeable = False  # as from Ray's object store
     expected = [x[0] + 2 * x[2] for x in encoder.embed(["M K T", "A Y"])]
-    assert_close(arrays(Embedder(tiny_folder, **settings)(batch)["embedding"]), expected, "float32")
+    assert_close(list(Embedder(tiny_folder, **settings)(batch)["embedding"]), expected, "float32")
     pooled = Embedder(tiny_folder, pooling="max", **settings)(batch)["embedding"]
     assert_close(list(pooled), [x.max(0) for x in expected], "float32")
-
-
-@pytest.mark.slow
-def test_every_batch_has_one_column_type(tiny_folder, encoder):
-    block_of = pytest.importorskip("ray.data.block").BlockAccessor.batch_to_block
-    texts = ["a b", "c d"], ["a", "b c"], ["a"], [""]
-    blocks = [block_of(Embedder(tiny_folder)({"text": np.array(each)})) for each in texts]
-    assert len({str(block.schema) for block in blocks}) == 1
-    assert_close(arrays(blocks[0]["embedding"].chunk(0)), encoder.embed(texts[0]), "exact")
 
 
 def test_mistakes_are_named(tiny_folder):
@@ -78,3 +72,14 @@ def test_every_row_arrives_once_though_a_worker_is_killed(tiny_folder, encoder):
             vectors = [results[f"arr_{place}"] for place in range(len(rows))]
     assert sorted(rows) == list(range(ray_job.ROWS))
     assert_close(vectors, encoder.embed(map(ray_job.sentence, rows)), "float32")
+
+
+@pytest.mark.slow
+def test_every_batch_has_one_column_type(tiny_folder, encoder):
+    accessor, types = pytest.importorskip("ray.data.block").BlockAccessor, set()
+    for texts in ["a b", "c d"], ["a", "b c"], ["a"], [""]:
+        block = accessor.batch_to_block(Embedder(tiny_folder)({"text": np.array(texts)}))
+        types.add(str(block.schema))
+        arrays = accessor.for_block(block).to_numpy()["embedding"]
+        assert_close(list(arrays), encoder.embed(texts), "exact")
+    assert len(types) == 1
