@@ -60,7 +60,17 @@ class Arrays(Protocol):
     def to_numpy(self, array: Array) -> np.ndarray: ...
 
     def download(self, array: Array) -> Callable[[], np.ndarray]:
-        """Begin `to_numpy`. The function waits for it."""
+        """Begin `to_numpy`. The function that it gives waits for the result."""
+
+    def download_into(self, array: Array, target: np.ndarray) -> Callable[[], np.ndarray]:
+        """`download`, into a contiguous array of the same shape and type, which it then gives."""
+        wait = self.download(array)
+
+        def copy() -> np.ndarray:
+            target[...] = wait()
+            return target
+
+        return copy
 
     def download_sentences(
         self, values: Array, lengths: np.ndarray, shared_bytes: int

@@ -7,7 +7,9 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +25,8 @@ SMALL_BYTES = 4 << 20
 # A larger one crosses in chunks, since torch keeps for good whatever memory it has pinned.
 CHUNK_BYTES = 16 << 20
 _MOST_COPY_THREADS = 8
+
+_Result = TypeVar("_Result")
 
 
 class Host:
@@ -43,13 +47,13 @@ class Host:
     def uploader(self, target: Tensor) -> Callable[[np.ndarray], object]:
         return lambda values: target.copy_(torch.from_numpy(values))
 
-    def download(self, tensor: Tensor) -> Callable[[], np.ndarray]:
+    def to_pinned(self, tensor: Tensor) -> Callable[[], np.ndarray]:
         return tensor.numpy
 
-    to_pinned = download
-
-    def download_parts(self, flat: Tensor, sizes: Sequence[int]) -> Callable[[], list[np.ndarray]]:
-        return lambda: [part.numpy().copy() for part in flat.split(list(sizes))]
+    def download_parts(self, flat: Tensor, parts: Sequence[np.ndarray]) -> Callable[[], object]:
+        for part, values in zip(parts, flat.split([*map(len, parts)]), strict=True):
+            part[:] = values.numpy()
+        return lambda: None
 
 
 class Streams:
@@ -62,7 +66,6 @@ class Streams:
         self._copy_stream = torch.cuda.Stream(device)
         # One thread takes large results in turn, so each has the whole bus and arrives soonest.
         self._courier = ThreadPoolExecutor(1, "elmo_fast download")
-        self._buffers = HostBuffers()
         self.capture = GraphRecorder(device).capture
 
     @property
@@ -110,24 +113,17 @@ class Streams:
 
         return upload
 
-    def download(self, tensor: Tensor) -> Callable[[], np.ndarray]:
-        """Begin a copy to the host. The function waits for it, and for no work queued later."""
-        if tensor.nbytes <= SMALL_BYTES:
-            pinned = self.to_pinned(tensor)
-            return lambda: pinned().copy()
-        wait, shape = self.download_parts(tensor.reshape(-1), [tensor.numel()]), tensor.shape
-        return lambda: wait()[0].reshape(shape)
-
-    def download_parts(self, flat: Tensor, sizes: Sequence[int]) -> Callable[[], list[np.ndarray]]:
-        """`download`, into an ordinary array for each of the consecutive `sizes`.
+    def download_parts(self, flat: Tensor, parts: Sequence[np.ndarray]) -> Callable[[], object]:
+        """Fill flat arrays on the host with consecutive parts of `flat`.
 
         A thread copies as soon as the device is done, while the caller prepares its next window.
+        The function waits for that, and for no work that is queued later.
         """
         computed = torch.cuda.current_stream(self._device).record_event()
-        return self._courier.submit(self._copy_in_chunks, flat, sizes, computed).result
+        return self._courier.submit(self._copy_in_chunks, flat, parts, computed).result
 
     def to_pinned(self, tensor: Tensor) -> Callable[[], np.ndarray]:
-        """`download`, into pinned memory, which users must never get: a forked child lacks it."""
+        """Begin a copy to pinned memory, which users must never get: a forked child lacks it."""
         pinned = tensor.to("cpu", non_blocking=True)
         copied = torch.cuda.current_stream(self._device).record_event()
 
@@ -138,11 +134,10 @@ class Streams:
         return wait
 
     def _copy_in_chunks(
-        self, flat: Tensor, sizes: Sequence[int], computed: torch.cuda.Event
-    ) -> list[np.ndarray]:
+        self, flat: Tensor, parts: Sequence[np.ndarray], computed: torch.cuda.Event
+    ) -> None:
         """Each chunk crosses on a stream of its own, while threads copy out the one before."""
-        dtype, bounds = np.dtype(str(flat.dtype).removeprefix("torch.")), np.cumsum([0, *sizes])
-        parts = [self._buffers.empty(size, dtype) for size in sizes]
+        bounds = np.cumsum([0, *map(len, parts)])
         step = CHUNK_BYTES // flat.itemsize
         count = min(_MOST_COPY_THREADS, torch.get_num_threads())
 
@@ -150,7 +145,7 @@ class Streams:
             end = start + len(values)
             for index in range(bounds.searchsorted(start, "right") - 1, bounds.searchsorted(end)):
                 first = int(bounds[index])
-                low, high = max(start, first), min(end, first + sizes[index])
+                low, high = max(start, first), min(end, first + len(parts[index]))
                 parts[index][low - first : high - first] = values[low - start : high - start]
 
         with ThreadPoolExecutor(count) as threads, torch.cuda.stream(self._copy_stream):
@@ -163,7 +158,6 @@ class Streams:
                 shares = np.array_split(arrived(), count)
                 starts = np.cumsum([start, *map(len, shares)]).tolist()
                 list(threads.map(copy_out, shares, starts))
-        return parts
 
 
 @dataclass(frozen=True)
@@ -171,9 +165,21 @@ class CudaArrays(TorchArrays):
     """The engine's array operations, with downloads that leave the device working."""
 
     streams: Streams | Host
+    buffers: HostBuffers = field(default_factory=HostBuffers)
 
     def download(self, array: Tensor) -> Callable[[], np.ndarray]:
-        return self.streams.download(array)
+        if array.nbytes <= SMALL_BYTES:
+            pinned = self.streams.to_pinned(array)
+            return lambda: pinned().copy()
+        return self.download_into(
+            array, self._host_array(array, array.numel()).reshape(array.shape)
+        )
+
+    def download_into(self, array: Tensor, target: np.ndarray) -> Callable[[], np.ndarray]:
+        if array.nbytes <= SMALL_BYTES:
+            return super().download_into(array, target)
+        wait = self.streams.download_parts(array.reshape(-1), [target.reshape(-1)])
+        return partial(_after, wait, target)
 
     def download_sentences(
         self, values: Tensor, lengths: np.ndarray, shared_bytes: int
@@ -189,5 +195,14 @@ class CudaArrays(TorchArrays):
         if len(rows) > values.shape[-2]:
             rows = rows[self.index(layout.order())]
         sizes = (dim * np.diff(layout.allocations)).tolist()
-        wait = self.streams.download_parts(rows.reshape(-1), sizes)
-        return lambda: layout.split(wait())
+        parts = [self._host_array(rows, size) for size in sizes]
+        wait = self.streams.download_parts(rows.reshape(-1), parts)
+        return partial(_after, wait, layout.split(parts))
+
+    def _host_array(self, like: Tensor, count: int) -> np.ndarray:
+        return self.buffers.empty(count, np.dtype(str(like.dtype).removeprefix("torch.")))
+
+
+def _after(wait: Callable[[], object], result: _Result) -> _Result:
+    wait()
+    return result

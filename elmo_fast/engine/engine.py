@@ -98,10 +98,14 @@ class Engine:
         hidden = self._start.hidden[:, :, 0]
         return hidden.sum(0) if self.config.residual else hidden[-1]
 
-    def embed(self, records: Iterable[Record | Sentence], request: Request) -> Iterator[Block]:
+    def embed(
+        self, records: Iterable[Record | Sentence], request: Request, into: np.ndarray | None = None
+    ) -> Iterator[Block]:
         """The one loop under every front end: blocks of whole records, lazily and in order.
 
-        A bare sentence is a record of one sentence, and is its own payload.
+        A bare sentence is a record of one sentence, and is its own payload. For pooled results
+        on the host, `into` may be an array with a row for each record. The blocks' values are then
+        views of it, and a GPU's results go straight there.
         """
         fit = self.limits.window_bytes // (4 * self.config.dim * len(request.layers.groups))
         budget, queues_work = min(fit, request.block_tokens or fit), self.backend.queues_work
@@ -110,27 +114,36 @@ class Engine:
         first = max(1, budget // 4) if queues_work and request.block_tokens is None else budget
         ready: Iterable[Window] = windows(records, request.tokenizer, budget, first)
         ready = list(ready) if request.read_first and not queues_work else ready
-        started = chain.from_iterable(map(partial(self._start_blocks, request), ready))
+
+        def start(window: Window) -> Iterator[Callable[[], Block]]:
+            nonlocal into
+            own, into = _split(into, len(window.records))
+            return self._start_blocks(request, window, own)
+
+        started = chain.from_iterable(map(start, ready))
         # A GPU works on the next window while this one is copied out and used.
         ahead = one_ahead(started) if queues_work else started
         # Unlike a loop, `map` holds no block while the next is computed.
         return map(lambda finish: finish(), ahead)  # noqa: C417
 
-    def _start_blocks(self, request: Request, window: Window) -> Iterator[Callable[[], Block]]:
+    def _start_blocks(
+        self, request: Request, window: Window, into: np.ndarray | None
+    ) -> Iterator[Callable[[], Block]]:
         """A window whose results do not fit on the device runs as two."""
         try:
-            finish = self._start_block(request, window)
+            finish = self._start_block(request, window, into)
         except torch.OutOfMemoryError:
             if len(window.records) == 1:
                 raise
         else:
             yield finish
             return
-        for half in window.halves():
-            yield from self._start_blocks(request, half)
+        halves = window.halves()
+        for half, own in zip(halves, _split(into, len(halves[0].records)), strict=True):
+            yield from self._start_blocks(request, half, own)
 
     def _start_block(
-        self, request: Request, window: Window, again: bool = False
+        self, request: Request, window: Window, into: np.ndarray | None, again: bool = False
     ) -> Callable[[], Block]:
         """Queue a window's work, and give the function that waits for its block.
 
@@ -158,6 +171,8 @@ class Engine:
         download = copies = None
         if request.shared_bytes is not None:
             copies = arrays.download_sentences(values, lengths, request.shared_bytes)
+        elif into is not None:
+            download = arrays.download_into(values, into)
         elif not request.on_device:
             download = arrays.download(values)
         block = partial(Block, records, text, lengths, pooling is not None)
@@ -165,7 +180,7 @@ class Engine:
         def finish() -> Block:
             if not isfinite(total().item()):
                 if self.backend.may_overflow and not again:
-                    return self._start_block(request, window, again=True)()
+                    return self._start_block(request, window, into, again=True)()
                 _refuse_not_finite(block(arrays.to_numpy(values)))
             return block(download() if download else values, copies() if copies else ())
 
@@ -301,6 +316,10 @@ class Engine:
     def after_fork(self) -> None:
         """A child lacks the threads that were in the queue, or that held the table's lock."""
         self._queue, self.table.lock = CallQueue(), threading.Lock()
+
+
+def _split(rows: np.ndarray | None, count: int) -> tuple[np.ndarray | None, np.ndarray | None]:
+    return (None, None) if rows is None else (rows[:count], rows[count:])
 
 
 def _refuse_not_finite(block: Block) -> None:
