@@ -12,7 +12,8 @@ import re
 
 import numpy as np
 
-_INSTRUCTION = re.compile(r"/\*[0-9a-f]{4,}\*/\s+(?:@(!?U?P\w+)\s+)?([A-Z][\w.]*)\s*(.*?)\s*;")
+_LABEL = r"(?m)^(\.L\w+):"
+_INSTRUCTION = r"/\*[0-9a-f]{4,}\*/\s+(?:@(!?U?P\w+)\s+)?([A-Z][\w.]*)\s*(.*?)\s*;"
 _ACCESSES = ("LDS", "STS", "LDGSTS")
 _MASK = 0xFFFFFFFF
 _COMPARISONS = {"EQ": np.equal, "NE": np.not_equal, "LT": np.less, "GT": np.greater}
@@ -22,8 +23,16 @@ _COMPARISONS |= {"LE": np.less_equal, "GE": np.greater_equal}
 def worst_conflicts(assembly, threads):
     """The most turns that a phase takes, by kind of access. An address that is unknown raises."""
     machine, worst = _Machine(threads), {}
-    for guard, opcode, operands in _INSTRUCTION.findall(_without_skipped_code(assembly)):
+    jumps, reached = {}, True
+    for label, guard, opcode, operands in re.findall(f"{_LABEL}|{_INSTRUCTION}", assembly):
+        if label:
+            if not reached:  # by falling through, so go on as the jump to here would have
+                machine, reached = jumps.get(label, machine), True
+            continue
         name, *modifiers = opcode.split(".")
+        if name == "BRA":
+            jumps.setdefault(re.search(r"\.L\w+", operands)[0], machine.copy())
+        reached &= name not in ("BRA", "EXIT") or bool(guard) or "P" in operands
         operands = [operand.strip().replace(".reuse", "") for operand in operands.split(",")]
         active = machine.read(guard) if guard else None
         if name in _ACCESSES and guard != "!PT":
@@ -34,16 +43,6 @@ def worst_conflicts(assembly, threads):
             worst[name] = max(worst.get(name, 1), turns(sum(parts), size))
         machine.execute(name, modifiers, operands, active)
     return worst
-
-
-def _without_skipped_code(assembly):
-    """What an unconditional jump passes over only stands in for a loop that runs no times."""
-
-    def skip(jump):
-        assert not re.search(rf"\*/\s+(@!?P\d\s+)?({'|'.join(_ACCESSES)})\b", jump[0]), jump[0]
-        return "*/"
-
-    return re.sub(r"(?s)\*/\s+BRA `\((\.\w+)\) ;.*?\n\1:", skip, assembly)
 
 
 def turns(addresses, size):
@@ -71,6 +70,11 @@ class _Machine:
     def __init__(self, threads):
         self._ids = np.arange(threads, dtype=np.int64)
         self._zero, self._values = 0 * self._ids, {}
+
+    def copy(self):
+        twin = _Machine(len(self._ids))
+        twin._values = self._values.copy()
+        return twin
 
     def read(self, operand):
         if operand[:1] in ("-", "~", "!"):

@@ -13,7 +13,7 @@ from elmo_fast.backends.choice import create_backend
 from elmo_fast.backends.gpu import input_products, small_batches, stepped
 from elmo_fast.backends.gpu.backend import GpuBackend
 from elmo_fast.backends.self_check import SelfCheck
-from elmo_fast.engine import LayerSelection, engine, token_table
+from elmo_fast.engine import LayerSelection, Request, engine, token_table
 from tests.gpu.models import QUICK, SHORT, only_paths
 from tests.support.compare import assert_close
 from tests.support.models import reference_vectors
@@ -59,6 +59,24 @@ def test_large_results_arrive_whole_through_chunks(encoder, monkeypatch, method,
     assert_close(results, reference_vectors(MODEL, text), "gpu float16")
     assert all(r.flags.c_contiguous and r.dtype == dtype for r in results)
     assert max(r.base.nbytes - r.nbytes for r in results) <= (1000 if method == "embed" else 0)
+
+
+@pytest.mark.parametrize("small_bytes", [0, 1 << 20])
+def test_pooled_results_go_straight_into_the_callers_array(encoder, monkeypatch, small_bytes):
+    monkeypatch.setattr(streams, "SMALL_BYTES", small_bytes)
+    pipeline, run = encoder._engine, encoder._engine._run
+
+    def run_or_lack_memory(text, *rest):
+        if len(text.lengths) > 2:
+            raise torch.OutOfMemoryError
+        return run(text, *rest)
+
+    monkeypatch.setattr(pipeline, "_run", run_or_lack_memory)
+    into = np.full((9, QUICK.num_layers, QUICK.dim), np.nan, np.float32)
+    blocks = list(pipeline.embed(SHORT * 3, Request(ALL, "mean", block_tokens=10), into))
+    assert len(blocks) > 3
+    assert all(block.values.base is into for block in blocks)
+    assert_close(into, np.stack([vectors.mean(1) for vectors in EXPECTED * 3]), "gpu float16")
 
 
 def test_the_self_check_passes_on_graphs_that_were_captured_empty(gpu):

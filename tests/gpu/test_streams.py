@@ -31,6 +31,15 @@ def module(monkeypatch):
     return real_module
 
 
+def arrays_of(module):
+    return module.CudaArrays(CUDA, module.Streams(CUDA))
+
+
+def in_parts(module, flat, sizes, kind=list):
+    parts = [np.full(size, np.nan, np.float32) for size in sizes]
+    return module.Streams(CUDA).download_parts(flat, kind(parts)), parts
+
+
 def counting(count):
     """0, 1, 2... once the current stream gets that far."""
     return torch.arange(count, dtype=torch.float32, device=CUDA)
@@ -64,7 +73,7 @@ def test_an_upload_does_not_overwrite_one_that_is_on_its_way(gpu, module):
 
 
 def test_a_small_download_waits_for_its_result_and_no_later_work(gpu, module):
-    wait = module.Streams(CUDA).download(counting(6).view(2, 3))
+    wait = arrays_of(module).download(counting(6).view(2, 3))
     counting(1)
     assert not gpu.waits
     assert_close(wait(), np.arange(6).reshape(2, 3), "exact")
@@ -72,7 +81,7 @@ def test_a_small_download_waits_for_its_result_and_no_later_work(gpu, module):
 
 
 def test_a_large_download_waits_for_its_result_and_no_later_work(gpu, module):
-    wait = module.Streams(CUDA).download(counting(1000).view(10, 100))
+    wait = arrays_of(module).download(counting(1000).view(10, 100))
     counting(1000)  # it may take the memory of a result that was let go
     assert not gpu.waits
     assert_close(wait(), np.arange(1000).reshape(10, 100), "exact")
@@ -84,22 +93,22 @@ def test_a_large_download_waits_for_its_result_and_no_later_work(gpu, module):
 @pytest.mark.parametrize("sizes", [[0], [1], [64, 64], [0, 5, 0, 0, 200, 1, 50, 0]])
 def test_parts_are_whole_wherever_the_chunks_end(gpu, module, monkeypatch, threads, sizes):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    parts = module.Streams(CUDA).download_parts(counting(sum(sizes)), sizes)()
-    assert [len(part) for part in parts] == sizes
-    assert all(part.flags.owndata for part in parts)
+    wait, parts = in_parts(module, counting(sum(sizes)), sizes)
+    wait()
     assert np.concatenate(parts).tolist() == list(range(sum(sizes)))
 
 
 def test_several_threads_copy_a_chunk_out_at_once(gpu, module, monkeypatch):
     together = threading.Barrier(3, timeout=30)
 
-    class Sizes(list):
+    class Parts(list):
         def __getitem__(self, index):  # as each thread is about to copy
             together.wait()
             return super().__getitem__(index)
 
     monkeypatch.setattr(torch, "get_num_threads", lambda: 3)
-    (part,) = module.Streams(CUDA).download_parts(counting(60), Sizes([60]))()
+    wait, (part,) = in_parts(module, counting(60), [60], Parts)
+    wait()
     assert_close(part, np.arange(60), "exact")
 
 
@@ -139,9 +148,10 @@ def test_a_large_result_crosses_before_anyone_asks_for_it(monkeypatch):
     stream = mock.Mock()
     stream.record_event.return_value.synchronize = crossed.set
     monkeypatch.setattr(torch, "cuda", mock.MagicMock(current_stream=lambda device: stream))
-    wait = real_module.Streams(CUDA).download_parts(torch.arange(5.0), [2, 3])
+    wait, parts = in_parts(real_module, torch.arange(5.0), [2, 3])
     assert crossed.wait(60)
-    assert [part.tolist() for part in wait()] == [[0, 1], [2, 3, 4]]
+    wait()
+    assert [part.tolist() for part in parts] == [[0, 1], [2, 3, 4]]
 
 
 HOLDERS = {
@@ -156,7 +166,7 @@ HOLDERS = {
 @pytest.mark.parametrize("holder", HOLDERS)
 def test_a_results_memory_is_reused_but_never_while_it_is_held(gpu, module, monkeypatch, holder):
     monkeypatch.setattr(host_buffers, "LEAST_BYTES", 64)
-    download = module.Streams(CUDA).download
+    download = arrays_of(module).download
     first = download(counting(1000))()
     address, held = first.ctypes.data, HOLDERS[holder](first)
     before = held.tolist()

@@ -22,10 +22,11 @@ from elmo_fast.errors import BackendError
 from elmo_fast.model import weights as names
 from elmo_fast_kernels.tile_table import CANDIDATES
 from tests.compat.support import make_elmo
+from tests.corpus import faults
 from tests.gpu.models import QUICK, SHORT, only_paths
 from tests.support.compare import assert_close
 from tests.support.gpu import DEVICE, empty_the_tuning_store
-from tests.support.models import reference_vectors
+from tests.support.models import reference_vectors, write_folder
 
 pytestmark = pytest.mark.filterwarnings("error:elmo_fast", "ignore::RuntimeWarning")
 
@@ -325,6 +326,27 @@ def test_an_imposed_tuning_is_checked_and_not_timed(card, tmp_path, winner):
     card.cost, card.pytorch_seconds = highway_costs(1, 5, 8), 1e-4 / card.pytorch_seconds
     resumed = create("auto", "auto", tuning=tuning)
     assert (resumed.tuning, card.readings, card.checks.called) == (tuning, 0, True)
+
+
+def test_a_resumed_job_keeps_its_tuning(card, tmp_path):
+    source, folder = tmp_path / "in.txt", write_folder(MODEL, tmp_path / "model")
+    source.write_text("".join(f"w{number} a b c\n" for number in range(40)), "utf-8")
+    words = ["embed", str(source), str(tmp_path / "out.npy"), f"--model={folder}", "--pooling=mean"]
+    card.cost = highway_costs(10, 5, 8)
+    create("auto")
+    launches = []
+    card.stand_ins.watchers.append(launches.append)
+    _, changes = faults.run([*words[:2], str(tmp_path / "whole.npy"), *words[3:]])
+    assert faults.run(words, "full disk", len(changes) // 2)[0] != 0
+
+    card.new_process(tmp_path / "emptied")
+    card.cost, card.pytorch_seconds = highway_costs(1, 5, 8), 1e-6
+    launches.clear()
+    assert faults.run([*words, "--resume"])[0] == 0
+    in_float16 = [k for k in launches if k.kernel == "_highway" and k.y.dtype == np.float16]
+    assert {has(k, SECOND) for k in in_float16} == {True}
+    assert (card.readings, card.checks.called) == (0, True)
+    assert (tmp_path / "out.npy").read_bytes() == (tmp_path / "whole.npy").read_bytes()
 
 
 @pytest.mark.parametrize("tile", [SECOND, SECOND._replace(rows=7)])
