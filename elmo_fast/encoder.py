@@ -215,7 +215,7 @@ class Encoder(LoadedModel):
         # A text with no token runs as one empty sentence, which gives its vectors their shape.
         records = [Record(None, split.sentences or [[]]) for split in splits]
         arrays = self._arrays(
-            records, request, convert_to_tensor, progress_bar(given, show_progress_bar)
+            records, request, convert_to_tensor, progress_bar(given, show_progress_bar, "texts")
         )
         documents = [
             Document(text, split.tokens(text), split.offsets, split.sentence_bounds(), vectors)
@@ -292,9 +292,13 @@ class Encoder(LoadedModel):
         tokenizer = self._tokenizer(pooled=True)
         steps = {"tokenizer": tokenizer, "pooling": pooling, "normalize": normalize_embeddings}
         request = self._request(layers, layer_weights, dtype, as_tensor, **steps)
-        blocks = self._engine.embed(self._checked(sentences, tokenizer), request)
+        checked, pooled = self._checked(sentences, tokenizer), None
+        if isinstance(checked, list) and not request.on_device:  # so blocks need no joining
+            pooled = np.empty((len(checked), *request.layers.shape(self.dim)), request.dtype)
+        blocks = self._engine.embed(checked, request, into=pooled)
         bar = progress_bar(sentences, show_progress_bar)
-        pooled = self._joined([block.values for block in with_progress(blocks, bar)], request)
+        parts = [block.values for block in with_progress(blocks, bar)]
+        pooled = self._joined(parts, request) if pooled is None else pooled
         if as_tensor and not request.on_device:
             pooled = torch.from_numpy(pooled)
         if is_one_sentence(sentences):

@@ -131,13 +131,13 @@ def as_list(given: Any, name: str = "sentences") -> Iterable[Any]:
     return [given] if is_one_sentence(given) else as_sentences(given, name)
 
 
-def progress_bar(given: Any, show: bool) -> Callable[..., tqdm] | None:
+def progress_bar(given: Any, show: bool, unit: str = "sentences") -> Callable[..., tqdm] | None:
     """What opens a bar for these sentences on standard error, if one is to `show`."""
     if not show:
         return None
     sentences = as_list(given)
     total = len(sentences) if isinstance(sentences, Sized) else None
-    return partial(tqdm, total=total, unit=" sentences")
+    return partial(tqdm, total=total, unit=f" {unit}")
 
 
 def with_progress(blocks: Iterator[Block], bar: Callable[..., tqdm] | None) -> Iterator[Block]:

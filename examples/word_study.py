@@ -1,6 +1,6 @@
 """A whole study of one word in two corpora. Needs scikit-learn, matplotlib and pyarrow.
 
-    python examples/word_study.py state --model demo
+    python examples/word_study.py means --model demo
     python examples/word_study.py play old.txt new.txt --model original
 
 It finds every use of the word, shows the nearest neighbours of a few, clusters the uses into

@@ -66,21 +66,15 @@ class Scorer:
         # A logit and its normaliser round differently, which could lift a certainty above 1.
         return _finite(scores).clip(max=0).astype(np.float32)
 
-    def log_products(self, forward: Array, backward: Array) -> np.ndarray:
-        """(rows, words) float32: each word's log probability in one direction plus the other's.
-
-        Each row is off by a constant of its own. Logits are linear in the vector, so one product
-        serves both directions.
-        """
-        both = forward + backward
-        with np.errstate(over="ignore", invalid="ignore"), _own_precision(both):
-            scores = self._arrays.to_numpy(both @ self._weight.T + 2 * self._bias)
+    def log_distributions(self, vectors: Array) -> np.ndarray:
+        """(rows, words) float32: every word's log probability, but for a constant in each row."""
+        with np.errstate(over="ignore", invalid="ignore"), _own_precision(vectors):
+            scores = _finite(self._arrays.to_numpy(vectors @ self._weight.T + self._bias))
             for cluster, part in enumerate(self._parts[1:]):
-                share = both @ self._cluster_weight[cluster] + 2 * self._cluster_bias[cluster]
-                offsets = self._to_host(share)
-                for vectors in forward, backward:
-                    offsets -= self._normalizers(vectors, self._weight[part], self._bias[part])
-                scores[:, part] += offsets.astype(np.float32)[:, None]
+                share = vectors @ self._cluster_weight[cluster] + self._cluster_bias[cluster]
+                own = scores[:, part]
+                own -= own.max(1, keepdims=True)
+                own += (self._to_host(share) - np.log(np.exp(own).sum(1)))[:, None]
         return _finite(scores)
 
     def _head_normalizers(self, vectors: Array) -> np.ndarray:

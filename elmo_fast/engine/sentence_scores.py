@@ -17,7 +17,7 @@ from elmo_fast.text.warm_up import warm_up_sentences
 
 # A large softmax takes a minute over so many tokens, so more at once would gain nothing.
 _BLOCK_TOKENS = 8192
-_SCORES_AT_ONCE = 1 << 22  # of substitutes: each position has one for every word
+_SCORES_AT_ONCE = 1 << 21  # in each direction: a position has one for every word
 # A word's frequency falls roughly as 1 / (its rank + 2.7): Mandelbrot's form of Zipf's law.
 _RANK_OFFSET = 2.7
 _COMMON_WORDS = 2000  # from which a warm-up text is drawn
@@ -135,8 +135,9 @@ class SentenceScorer:
             vectors = self._vectors(block)
         for first in range(0, len(positions), step):
             with self._engine.backend.device_lock():
-                forward, backward = (vectors[index(own)] for own in rows[:, first : first + step])
-                scores = self._scorer.log_products(forward, backward)
+                both = vectors[index(rows[:, first : first + step].ravel())]
+                forward, backward = np.split(self._scorer.log_distributions(both), 2)
+            scores = forward - forward.max(1, keepdims=True) + backward
             scores += self._log_inverse_prior
             scores -= scores.max(1, keepdims=True)
             totals = np.exp(scores).sum(1, np.float64)
