@@ -1,6 +1,6 @@
 // elmo_fast._text: the host's work on each token. `_text.pyi` names the Python that does the same.
 // It uses Python's own C API, as a call through pybind11 costs more than a sentence does. Nothing
-// here lets go of the GIL, or runs Python code while it walks a list.
+// here lets go of the GIL, and only `measure_run` can run Python code while it walks a list.
 
 #include "already_split.h"
 #include "characters.h"
@@ -55,6 +55,31 @@ PyObject* count_tokens_if_split(PyObject*, PyObject* text) {
   return PyLong_FromSsize_t(with_characters(text, [](auto* characters, Py_ssize_t length) {
     return count_if_split(characters, length);
   }));
+}
+
+PyObject* measure_run(PyObject*, PyObject* arguments) {
+  PyObject *records, *counter;
+  Py_ssize_t at, most_tokens, most_characters, tokens = 0, characters = 0;
+  if (!PyArg_ParseTuple(arguments, "O!nOnn", &PyList_Type, &records, &at, &counter, &most_tokens,
+                        &most_characters)) {
+    return nullptr;
+  }
+  // The counter may be written in Python, so the list's size is read anew for each record.
+  for (; 0 <= at && at < PyList_GET_SIZE(records); ++at) {
+    PyObject* text = PyList_GET_ITEM(records, at);
+    if (!PyUnicode_CheckExact(text)) break;
+    const Py_ssize_t length = PyUnicode_GetLength(text);
+    Py_INCREF(text);
+    PyObject* counted = PyObject_CallOneArg(counter, text);
+    Py_DECREF(text);
+    const Py_ssize_t count = counted ? PyLong_AsSsize_t(counted) : -1;
+    Py_XDECREF(counted);
+    if (count < 0 && PyErr_Occurred()) return nullptr;
+    if (count < 1 || count > most_tokens - tokens || length > most_characters - characters) break;
+    tokens += count;
+    characters += length;
+  }
+  return Py_BuildValue("nnn", at, tokens, characters);
 }
 
 PyObject* number_tokens(PyObject*, PyObject* sentences) {
@@ -175,6 +200,7 @@ PyType_Spec rows_spec = {"elmo_fast._text.TokenRows", sizeof(TokenRows), 0, Py_T
 
 PyMethodDef methods[] = {{"count_tokens", guarded<count_tokens>, METH_O, nullptr},
                          {"count_if_split", guarded<count_tokens_if_split>, METH_O, nullptr},
+                         {"measure_run", guarded<measure_run>, METH_VARARGS, nullptr},
                          {"number_tokens", guarded<number_tokens>, METH_O, nullptr},
                          {"spell_tokens", guarded<spell_tokens>, METH_VARARGS, nullptr},
                          {}};

@@ -4,6 +4,7 @@ The functions named `..._in_python` stand in for the native ones in an install w
 """
 
 from collections import defaultdict
+from collections.abc import Callable
 from itertools import chain, count, repeat
 from typing import Any, NamedTuple
 
@@ -12,6 +13,24 @@ import numpy as np
 
 def count_tokens_in_python(text: str, /) -> int:
     return len(text.split())
+
+
+def measure_run_in_python(
+    records: list, start: int, counter: Callable[[str], int], tokens: int, characters: int, /
+) -> tuple[int, int, int]:
+    """The end, tokens and characters of the run of split strings that begins at `start`.
+
+    The run ends before a record that is no string, that `counter` gives no tokens for, or that
+    would take it past that many `tokens` or `characters`.
+    """
+    end, run_tokens, run_characters = start, 0, 0
+    while end < len(records) and type(text := records[end]) is str:
+        if not 0 < (size := counter(text)) <= tokens - run_tokens:
+            break
+        if len(text) > characters - run_characters:
+            break
+        end, run_tokens, run_characters = end + 1, run_tokens + size, run_characters + len(text)
+    return end, run_tokens, run_characters
 
 
 def number_tokens_in_python(sentences: list[str | list[str]], /) -> tuple[list[str], Any, Any]:
@@ -31,9 +50,10 @@ class TokenRowsInPython(dict[str | bytes, int]):
 
 
 try:
-    from elmo_fast._text import TokenRows, count_tokens, number_tokens
+    from elmo_fast._text import TokenRows, count_tokens, measure_run, number_tokens
 except ImportError:  # installed with no compiler
     count_tokens, number_tokens = count_tokens_in_python, number_tokens_in_python
+    measure_run = measure_run_in_python
     TokenRows = TokenRowsInPython  # type: ignore[assignment, misc]
 
 

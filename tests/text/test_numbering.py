@@ -11,6 +11,7 @@ from elmo_fast import _text
 from elmo_fast.model import vocabulary
 from elmo_fast.text import numbering
 from elmo_fast.text.numbering import NumberedText
+from elmo_fast.text.words import count_if_split
 
 SPACES = "".join(filter(str.isspace, map(chr, range(sys.maxunicode + 1))))
 # Python stores a string in 1, 2 or 4 bytes a character, and equal tokens come in all three.
@@ -73,3 +74,24 @@ def test_the_extension_refuses_what_is_no_text(sentences):
         _text.spell_tokens(sentences, 50)
     with pytest.raises(TypeError):
         _text.TokenRows().find(sentences)
+
+
+@pytest.mark.parametrize("name", ["measure_run", "measure_run_in_python"])
+@pytest.mark.parametrize(
+    ("start", "tokens", "characters", "expected"),
+    [
+        (0, 99, 99, (2, 5, 10)),  # up to the raw string
+        (0, 5, 10, (2, 5, 10)),
+        (0, 4, 99, (1, 2, 4)),
+        (0, 99, 9, (1, 2, 4)),
+        (0, -3, 99, (0, 0, 0)),
+        (3, 99, 99, (4, 1, 2)),  # up to the list
+        (5, 99, 99, (5, 0, 0)),  # an empty string
+        (6, 99, 99, (7, 1, 1)),
+        (7, 99, 99, (7, 0, 0)),
+    ],
+)
+def test_a_run_of_split_strings_ends_where_it_must(name, start, tokens, characters, expected):
+    records = ["Hi .", "So , I", "Hi, you", "No", ["a"], "", "b"]
+    measure = getattr(numbering, name)
+    assert measure(records, start, count_if_split, tokens, characters) == expected
