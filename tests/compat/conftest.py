@@ -38,12 +38,12 @@ def engine_runs(monkeypatch):
 
 @pytest.fixture
 def packings(monkeypatch):
-    """One entry for each time that weights were handed to a back end."""
+    """For each time that weights were packed, the old back end that was offered, or None."""
     made, create = [], engines.create_backend
 
-    def noted(*arguments):
-        made.append(arguments[2:])
-        return create(*arguments)
+    def noted(*arguments, **keywords):
+        made.append(keywords["previous"])
+        return create(*arguments, **keywords)
 
     monkeypatch.setattr(engines, "create_backend", noted)
     return made

@@ -277,6 +277,16 @@ def test_training_the_mix_packs_once(backend, tiny_model, packings):
     assert elmo.scalar_mix_0.gamma.item() != 1
 
 
+@pytest.mark.parametrize("tuned", [True, False])
+def test_only_a_tuned_back_end_is_offered_for_new_weights(tuned, tiny_model, packings):
+    elmo = make_elmo(tiny_model)
+    old = elmo._elmo_lstm.current_engine().backend
+    old.tuning = {} if tuned else None  # only a GPU's back ends have one
+    elmo._elmo_lstm._token_embedder._projection.bias.data[0] += 1
+    mix(elmo)
+    assert packings == [None, old if tuned else None]
+
+
 def test_a_move_frees_the_packed_weights_at_once(backend, tiny_model):
     elmo = make_elmo(tiny_model, backend=backend)
     packed = weakref.ref(elmo._elmo_lstm.current_engine().backend)

@@ -9,7 +9,7 @@ from benchmarks.seeded import seeded_model
 from elmo_fast import ElmoEmbedder, batch_to_ids
 from elmo_fast.model.weights import CHAR_TABLE
 from tests.compat.jobs import WORDS, word_ids
-from tests.compat.support import make_elmo
+from tests.compat.support import differ, make_elmo, mix
 from tests.support.compare import assert_close
 from tests.support.models import TINY
 
@@ -38,6 +38,18 @@ def test_elmo_carries_state_and_trains_its_mix(compute_type, tiny_model, engine_
     assert_close(*(elmo.scalar_mix_0.gamma.grad for elmo in (fast, plain)), f"gpu {compute_type}")
     states = (elmo._elmo_lstm._elmo_lstm._states for elmo in (copy.deepcopy(fast), plain))
     assert_close(*states, f"gpu {compute_type}")
+
+
+def test_a_write_of_one_value_is_seen(tiny_model):
+    elmo = make_elmo(tiny_model, backend="gpu").to(DEVICE)
+    ids = batch_to_ids(BATCHES[2])
+    before = mix(elmo, ids)
+    elmo._elmo_lstm._elmo_lstm.forward_layer_0.state_projection.weight.data[0, 0] += 5
+    fresh = make_elmo(tiny_model, backend="torch")
+    fresh.load_state_dict(elmo.state_dict())
+    after = mix(elmo, ids)
+    assert differ(after, before)
+    assert_close(after, mix(fresh, ids), "gpu float32")
 
 
 def test_embedder_is_float32_by_default(tiny_model):

@@ -1,16 +1,19 @@
 """The engines that a module derives from its parameters."""
 
 import weakref
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
+from elmo_fast.backends.base import Backend
 from elmo_fast.backends.choice import check_settings, create_backend
 from elmo_fast.compat.runtime.freshness import Watch
 from elmo_fast.engine import Engine
 from elmo_fast.model.config import Config
 from elmo_fast.model.weights import CHAR_TABLE, DisposableWeights, Weights, weight_shapes
+
+_Key: TypeAlias = tuple[torch.device, str]  # the string is a compute type
 
 _REDUCED = {torch.float16: "float16", torch.bfloat16: "bfloat16"}
 _DEFAULT_CONFIG = Config()  # for a pickle only; its biLM then makes new `Engines`
@@ -38,7 +41,8 @@ class Engines:
         return Engines, (self.backend, self.compute_type)
 
     def clear(self) -> None:
-        self._engines: dict[tuple[torch.device, str], Engine] = {}
+        self._engines: dict[_Key, Engine] = {}
+        self._to_refill: dict[_Key, Backend] = {}
         self._watches: dict[str, Watch] = {}
 
     def clear_if_stale(self, weights: Weights) -> None:
@@ -47,10 +51,17 @@ class Engines:
         for name in self.weight_names:
             watch = watches.get(name)
             if watch is None or not watch.unchanged(weights[name], self.handle):
-                self._engines = {}
+                self._drop_engines()
                 # Something may ask for writable memory before every call, and write nothing. The
                 # copy keeps that from making every call pack the weights again.
                 watches[name] = Watch(weights[name], self.handle, keep_copy=watch is not None)
+
+    def _drop_engines(self) -> None:
+        """A GPU's back end is kept to take the new weights, which spares capturing its graphs."""
+        stale, self._engines = self._engines, {}
+        for key, engine in stale.items():
+            if engine.backend.tuning is not None:
+                self._to_refill[key] = engine.backend
 
     def current(self, weights: Weights, check: bool = True) -> Engine:
         """Without `check`, these are copies of the weights that `clear_if_stale` last saw."""
@@ -66,7 +77,9 @@ class Engines:
             )
             # Packing may use torch, and its products must not be autocast.
             with torch.autocast(first.device.type, enabled=False):
-                engines[key] = Engine(create_backend(self.config, copies, self.backend, *key))
+                old = self._to_refill.pop(key, None)
+                backend = create_backend(self.config, copies, self.backend, *key, previous=old)
+                engines[key] = Engine(backend)
         return engines[key]
 
     def _resolved_type(self, weight: Tensor) -> str:
