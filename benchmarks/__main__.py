@@ -16,6 +16,7 @@ BENCHMARKS = {
     "scale": ("command:scale", "each writer's time and memory, at two sizes of input"),
     "host": ("host:bulk", "how fast the host could feed a GPU, with a stub in its place"),
     "gpu_sentence": ("host:sentence", "the host's time for one sentence on the `gpu` back end"),
+    "gpu_host": ("gpu_host:main", "how fast the real `gpu` back end's host code could feed a GPU"),
     "text": ("text:main", "how well and how quickly text is split, on a treebank's sentences"),
     "uses": ("words:uses", "`embed --words`, beside embedding only the sentences that hold one"),
     "substitutes": ("words:substitutes", "how well and how quickly hidden words are found"),
@@ -44,9 +45,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.print_help()
         return 0
     module, _, function = BENCHMARKS[arguments.name][0].partition(":")
-    return (
-        getattr(importlib.import_module(f"benchmarks.{module}"), function)(arguments.options) or 0
-    )
+    run = getattr(importlib.import_module(f"benchmarks.{module}"), function)
+    return run(arguments.options) or 0
 
 
 if __name__ == "__main__":

@@ -61,11 +61,12 @@ def bulk_cases(lines: list[str], folder: Path) -> dict[str, rounds.Case]:
             raise WrongResultError(f"{positions:,} positions ran for {tokens:,} tokens")
 
     def call(label: str, method: str, shapes: np.ndarray, growth: float) -> rounds.Case:
-        def check(result: tuple[int, np.ndarray, list[np.ndarray]]) -> None:
+        def check(result: tuple[int, np.ndarray, list[np.ndarray] | None]) -> None:
             check_positions(result[0], growth)
             if not np.array_equal(result[1], shapes):
                 raise WrongResultError("the results do not have the sentences' shapes")
-            _check_echoes(lines[: host.ECHOED_LINES], result[2])
+            if result[2] is not None:
+                _check_echoes(lines[: host.ECHOED_LINES], result[2])
 
         return rounds.Case(label, partial(host.call, model, method, lines, tokens), check)
 
@@ -115,8 +116,8 @@ def _count_values(output: Path) -> int:
 def sentence(argv: Sequence[str]) -> None:
     """The real `gpu` back end on one string of 20 tokens, as on an H100, but on CPU tensors.
 
-    Kernels, graphs, streams and events do nothing, so the time is that of Python and of torch's
-    operations. With the original's width of vectors, the CPU also does copies that a GPU would do.
+    Kernels, copies on the device, graphs, streams and events do nothing. So the time is that of
+    Python, and of calling torch's operations.
     """
     parser = rounds.parser_with_rounds("gpu_sentence", sentence.__doc__, rounds=9)
     parser.add_argument("--calls", type=positive, default=300, help="in a round (default: 300)")

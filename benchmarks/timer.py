@@ -1,7 +1,6 @@
 """The one clock of the benchmarks, and their ways to repeat a measurement."""
 
 from collections.abc import Callable, Mapping
-from statistics import median
 from time import perf_counter
 from typing import TypeVar
 
@@ -9,8 +8,6 @@ _Key = TypeVar("_Key")
 _Result = TypeVar("_Result")
 
 _MOST_CALLS = 200
-_DEVICE_SAMPLES = 7
-_DEVICE_SAMPLE_SECONDS = 0.02
 
 
 class Stopwatch:
@@ -48,22 +45,3 @@ def alternating(
         for name in list(sides)[:: -1 if number % 2 else 1]:
             results[name].append(sides[name]())
     return results
-
-
-def device_seconds(work: Callable[[], object], wait: Callable[[], object]) -> float:
-    """The median time of a call and of all that it queues, after a call to warm up.
-
-    `wait` returns once the device is idle.
-    """
-
-    def sample(calls: int) -> float:
-        wait()
-        watch = Stopwatch()
-        for _ in range(calls):
-            work()
-        wait()
-        return watch.seconds / calls
-
-    sample(1)
-    calls = 1 + int(_DEVICE_SAMPLE_SECONDS / sample(1))
-    return median(sample(calls) for _ in range(_DEVICE_SAMPLES))

@@ -18,9 +18,12 @@ ECHOED_LINES = 300
 
 
 def call(model: Path, method: str, lines: list[str], tokens: int) -> Iterator[Round]:
-    """A round's result is the positions that ran, the results' shapes, and some lines' echoes."""
+    """A round's result is the positions that ran, the results' shapes, and some lines' echoes.
+
+    Only the first round has echoes, as they are large and never change.
+    """
     with EchoBackend(NumpyArrays()).installed():
-        echoes = list(Encoder(model, backend="cpu").embed(lines[:ECHOED_LINES]))
+        echoes: list[np.ndarray] | None = Encoder(model, backend="cpu").embed(lines[:ECHOED_LINES])
     while True:
         backend = StubBackend(NoOpArrays(whole_vectors=method == "encode"))
         with backend.installed():
@@ -29,6 +32,7 @@ def call(model: Path, method: str, lines: list[str], tokens: int) -> Iterator[Ro
         shapes = np.array([result.shape for result in results])
         del results
         yield Round(seconds, tokens, (backend.positions, shapes, echoes))
+        echoes = None
 
 
 def command(

@@ -26,6 +26,7 @@ DATA = Path(__file__).resolve().parent / "data"
 _BLOCK_SIZE = {
     "0.1.0": "elmo_fast.corpus.embedding.Embedding.batch_tokens",
     "0.2.0": "elmo_fast.corpus.job.embedding.Embedding.batch_tokens",
+    "0.3.0": "elmo_fast.corpus.job.embedding.Embedding.batch_tokens",
 }
 
 
