@@ -17,7 +17,7 @@ if TYPE_CHECKING:  # so that a command's help can read `config` without importin
 class LearnedMix:
     """A weighted sum of the layers, as a task model or a Hub module learned it."""
 
-    name: str  # its place in the checkpoint, such as "text_field_embedder.elmo.scalar_mix_0"
+    name: str  # what tells it from the model's other mixes, such as "0" or "elmo_2.0"
     weights: tuple[float, ...]  # one for each layer: gamma times the softmax of the parameters
     layer_norm: bool | None  # whether each layer was normalised first; None if nothing records it
 
