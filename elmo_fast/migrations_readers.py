@@ -1,6 +1,5 @@
 """The reading options that releases before 0.3.0 stored, in today's form."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -31,13 +30,3 @@ def job_settings(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[st
     if (stored.get("format"), given.get("format")) == ("jsonl", "json"):
         settings["format"] = "json"  # the suffix .json used to mean jsonl
     return settings
-
-
-def training_options(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """The options in a training checkpoint. An older run took a table's first row as its header."""
-    if "header" in stored:
-        return dict(stored)
-    names = [str(name).lower() for name in stored.get("corpus") or ()]
-    formats = [stored["format"]] if stored.get("format") else names
-    is_table = all(re.search(r"(^|\.)(csv|tsv|tab|xls[xm])(\.\w+)?$", name) for name in formats)
-    return {**_ADDED, **stored, "header": is_table and not stored.get("no_header")}

@@ -44,7 +44,6 @@ def add_reading_arguments(parser: argparse.ArgumentParser, *, ids: bool = True) 
         help="what separates the table's cells: a character, or tab",
     )
     add("--sheet", help="a workbook's sheet: a name, or a number from 1")
-    parser.set_defaults(other_columns=(), format_is_stated=False)
     if not ids:
         parser.set_defaults(id_column=None, id_field=None, split_char=None)
         return

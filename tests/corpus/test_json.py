@@ -28,6 +28,7 @@ layouts = pytest.mark.parametrize("indent", [None, 2])
     [
         (["cat", "dog", "fish"], None, ["cat", "dog", "fish"]),
         ([], None, []),
+        (["🙂", "\\ud83d a b"], None, ["🙂", "\\ud83d a b"]),
         ([["New York", "slept"], ["Yes"]], None, [["New York", "slept"], ["Yes"]]),
         ([{"text": "A ] or a ["}, {"text": None}, {"text": 1.5}], None, ["A ] or a [", "", "1.5"]),
         ({"tokens": ["New York"], "n": 1}, "tokens", [["New York"]]),
@@ -55,7 +56,8 @@ def test_a_document_is_read(tmp_path, indent, value, column, expected):
         (SQUAD, "data", r"from \['data.title', 'data.paragraphs'\]"),
         (SQUAD, "data.text", r"no field 'text' among \['title', 'paragraphs'\]"),
         ({"sentences": [["a"]]}, "sentences", r"--column 'sentences\[\]'"),
-        ([{"text": "a", "n": float("nan")}], None, "write null for NaN"),
+        ([{"text": "a", "n": float("nan")}], None, "JSON has no NaN"),
+        (["cut \ud83d"], None, "half a character"),
         ([{"sent_id": 1, "text": w} for w in "a.b."], None, "--sentence-column"),
     ],
     ids=lambda value: repr(value)[:30],

@@ -6,7 +6,6 @@ import lzma
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -83,7 +82,7 @@ def test_empty_rows_are_skipped_and_the_output_gives_each_row(read, embed):
     assert texts == ["Good", "Bad", "Fine"]
     assert said == ""
     assert pq.read_table("out.parquet")["row"].to_pylist() == [0, 2, 5]
-    embed("a.csv out.npy --pooling mean")
+    assert embed("a.csv out.npy --pooling mean").count("skipped 3 empty rows") == 1
     assert files.record("out.npy")["rows"] == [0, 2, 5]
     embed("a.csv out.h5")
     assert [files.labels("out.h5")[key].get("row") for key in "012"] == [None, 2, 5]
@@ -91,6 +90,7 @@ def test_empty_rows_are_skipped_and_the_output_gives_each_row(read, embed):
 
 def test_a_token_a_line_under_another_suffix(read):
     content = "Rain NN B-NP O\nfell VBD B-VP O\n. . O O\n\n" * 9
+    assert "--format conll" in read("a.txt", content, status=1)
     assert read("a.txt", content, "--format conll") == (["Rain fell ."] * 9, "")
 
 
@@ -115,15 +115,13 @@ def test_a_first_column_of_tags_names_the_flag(read):
 @pytest.mark.parametrize(
     ("name", "content", "fix"),
     [
-        ("a.csv", "id,sequence\nP1,MKTAYIAKQRQISFVKSHFSRQLEERLGLIEVQ\n", "--tokenizer chars"),
+        ("a.csv", "id,sequence\nP1,MKTAYIAKQRQISFVKSHFSRQLEERLGLIEVQ\n", "--tokenizer protein"),
         ("a.txt", "今天天气真好我们去公园散步吧。\n" * 3, "--tokenizer jieba"),
         ("a.csv", "id,text\n1,\"['a', 'b']\"\n", "the tokens themselves"),
     ],
 )
-def test_text_that_was_never_split_warns_once(read, name, content, fix):
-    said = read(name, content)[1]
-    assert said.count("warning") == 1
-    assert fix in said
+def test_text_that_was_never_split_is_refused(read, name, content, fix):
+    assert read(name, content, status=1).count(fix) == 1
 
 
 def test_parquet(read):
@@ -150,8 +148,14 @@ def test_a_legacy_encoding_is_named_and_not_applied(read):
     assert read("a.txt", flags=f"--encoding {encoding}") == ([text], "")
 
 
-def test_any_name_that_allennlp_took_is_an_output(embed):
-    files.write_lines("in.txt")
-    assert "will be an HDF5 file" in embed("in.txt output.txt")
-    assert np.ndim(files.datasets("output.txt")["0"]) == 3
-    assert "--overwrite" in embed("in.txt output.txt", 1)
+def test_a_folder(read):
+    Path("in").mkdir()
+    Path("in/b.csv").write_text("text\nWe left\n")
+    Path("in/a.csv").write_text("id,text\n1,It rained\n")
+    assert read("in") == (["It rained", "We left"], "")
+    Path("in/c.csv").write_text("id,text\n1,It rained, and snowed\n")
+    assert "c.csv, line 2" in read("in", status=1)
+
+
+def test_an_alignment_gives_its_residues(read):
+    assert read("a.a3m", ">a\n---AYggIA-QR\n") == (["A Y G G I A Q R"], "")

@@ -11,8 +11,8 @@ import torch
 
 from elmo_fast.backends.cpu import CpuBackend
 from elmo_fast.cli import main
-from elmo_fast.corpus.corpus import MAX_TOKENS
 from elmo_fast.corpus.job.partial_output import PartialOutput
+from elmo_fast.corpus.splitter import MAX_TOKENS
 from tests.corpus import files
 from tests.corpus.files import LINES, write_lines
 from tests.support.models import overflowing_model, write_folder
@@ -22,10 +22,13 @@ from tests.support.models import overflowing_model, write_folder
     ("words", "status", "message"),
     [
         ("missing.txt out.h5", 1, "missing.txt does not exist"),
-        (". out.h5", 1, "is a folder"),
+        (". out.h5", 1, "out.h5 would be read as part of ."),
         ("in .", 1, "ordinary file"),
         ("in -", 1, "ordinary file"),
         ("in in --overwrite", 1, "both the input and the output"),
+        ("in out.txt", 1, "not written as .txt"),
+        ("in out.h5 --header", 1, "--header goes with conll, csv"),
+        ("in out.h5 --format csv --header --no-header", 1, "not both"),
         ("in out.npy", 1, "add --pooling"),
         ("in out.h5 --column text", 1, "--column goes with conll, jsonl, csv, tsv"),
         ("in out.h5 --id-field 0", 1, "--id-field goes with fasta"),
@@ -63,21 +66,19 @@ def test_moses_names_its_extra(embed, monkeypatch):
     assert "pip install sacremoses" in embed("in.txt out.h5 --tokenizer moses", 1)
 
 
-@pytest.mark.parametrize(
-    ("ending", "message"),
-    [
-        (
-            b"caf\xe9\n",
-            "line 61: the bytes are not valid UTF-8; give the file's encoding with --enc",
-        ),
-        (b"a " * (MAX_TOKENS + 1), "line 61: the record has 250,001 tokens; the limit is 250,000"),
-    ],
-    ids=["encoding", "length"],
-)
-def test_a_bad_last_line_is_found_before_the_model_is_loaded(embed, ending, message):
+def test_a_bad_last_line_is_found_before_the_model_is_loaded(embed):
     write_lines("in.txt")
-    Path("in.txt").write_bytes(Path("in.txt").read_bytes() + ending)
-    assert message in embed("in.txt out.h5", 1, model="no-such-model")
+    Path("in.txt").write_bytes(Path("in.txt").read_bytes() + b"caf\xe9\n")
+    said = embed("in.txt out.h5", 1, model="no-such-model")
+    assert "line 61: the bytes are not valid UTF-8 after 'caf'; give the file's encoding" in said
+    assert files.names() == ["in.txt"]
+
+
+def test_a_last_line_with_too_many_tokens_is_found_before_any_work(embed, monkeypatch):
+    write_lines("in.txt", [*LINES, "a " * (MAX_TOKENS + 1)])
+    monkeypatch.setattr(CpuBackend, "run_lstm", lambda *_: pytest.fail("the work began"))
+    said = embed("in.txt out.h5 --backend cpu", 1)
+    assert "line 61: the record has 250,001 tokens; the limit is 250,000" in said
     assert files.names() == ["in.txt"]
 
 
@@ -174,12 +175,6 @@ def test_a_lack_of_memory_or_a_faulty_device_gets_one_line(embed, monkeypatch, f
     monkeypatch.setattr(CpuBackend, "run_lstm", lambda *_: fail_with(RuntimeError("a bug"))())
     with pytest.raises(RuntimeError, match="a bug"):
         embed("in.txt out.h5 --backend cpu")
-
-
-def test_named_keys_say_when_python_has_no_sqlite3(embed, monkeypatch):
-    write_lines("in.txt", LINES[:2])
-    monkeypatch.setitem(sys.modules, "sqlite3", None)
-    assert "lacks a module that the command needs" in embed("in.txt out.h5 --use-sentence-keys", 1)
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")

@@ -15,7 +15,7 @@ from elmo_fast.corpus.readers.errors import InputError, naming
 from elmo_fast.corpus.readers.fasta import read_fasta
 from elmo_fast.corpus.readers.folders import files_in
 from elmo_fast.corpus.readers.json_records import read_json
-from elmo_fast.corpus.readers.lines import numbered_lines, read_lines, split_lines, text_blocks
+from elmo_fast.corpus.readers.lines import numbered_lines, split_lines, text_blocks
 from elmo_fast.corpus.readers.parquet import column_types, read_parquet
 from elmo_fast.corpus.readers.records import Record, Records, in_blocks
 from elmo_fast.corpus.readers.streams import COMPRESSED_SUFFIX
@@ -67,11 +67,6 @@ def format_of(source: Source) -> str | None:
 
 def _is_folder(source: Source) -> bool:
     return source != STANDARD_INPUT and os.path.isdir(source)
-
-
-def plain_sentences(source: Source, encoding: str | None) -> Iterator[list[str]]:
-    """Each line's tokens, for the commands that read no other format."""
-    return map(str.split, read_lines(source, encoding))
 
 
 @dataclass(frozen=True)
@@ -164,7 +159,7 @@ class Reading:
             raise InputError(None, f"the files' columns differ ({error})", source) from None
         return list(map(pa.list_, types) if self.sentence_column else types)
 
-    def blocks(self, source: Source, _: bool = False) -> Iterator[Records]:
+    def blocks(self, source: Source) -> Iterator[Records]:
         """In a folder, lines are counted within each file, and rows run on through them all."""
         next_row = 0
         for file in self.files(source):

@@ -1,6 +1,7 @@
 """A JSON document of any size, taken apart into pieces that each fit in memory."""
 
 import io
+import re
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from typing import Any, TypeAlias
 
@@ -10,6 +11,9 @@ from elmo_fast.decoding import BLOCK_CHARACTERS
 Piece: TypeAlias = tuple[int, Any]  # a line's number, and the value that begins there
 
 _MAX_DEPTH = 200
+_USE_LINES = "remove it, or save the file as JSON Lines"
+# A text that was cut in the middle of an emoji. ijson would put another character in its place.
+_HALF_CHARACTER = re.compile(r'(?i)\\ud[89ab]\w\w(?<!\\\\u....)(?=.{4}|.*["\n])(?!\\ud[c-f])')
 _GIVEN_OUT = object()  # stands for a value whose pieces have been yielded
 
 
@@ -118,6 +122,8 @@ class Document:
         try:
             for file in map(io.StringIO, blocks):
                 while text := file.readline(BLOCK_CHARACTERS):
+                    if half := _HALF_CHARACTER.search(text):
+                        raise InputError(self._line, f"{half[0]} is half a character; {_USE_LINES}")
                     parser.send(text.encode())
                     unparsed = 0 if events else unparsed + len(text)
                     check_length(self._line, unparsed)
@@ -125,9 +131,9 @@ class Document:
                     self._line += text.endswith("\n")
             parser.close()
             yield from _with_numbers(events)
-        except (ijson.JSONError, UnicodeDecodeError) as error:
+        except (ijson.JSONError, UnicodeDecodeError, SystemError) as error:  # the last: a huge int
             reason = str(error).partition("\n")[0]
-            advice = "; write null for NaN, or save it as JSON Lines" if "NaN" in str(error) else ""
+            advice = f"; JSON has no NaN, so {_USE_LINES}" if "NaN" in str(error) else ""
             raise InputError(self._line, f"not JSON ({reason}){advice}") from None
 
 

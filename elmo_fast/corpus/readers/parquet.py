@@ -16,7 +16,7 @@ from elmo_fast.files import Source
 _BATCH_ROWS, _BATCH_BYTES = 256, 32 << 20
 _BUFFER_BYTES = 1 << 20  # without a buffer a row group is read whole, and it can be the whole file
 _MAX_CELL_BYTES = 4 * MAX_CHARACTERS
-_MAX_ROW_BYTES = 1 << 30
+_MAX_BATCH_BYTES = 256 << 20
 _MAX_INFLATION = 1000  # ordinary text unpacks to a few times its stored size
 
 
@@ -81,37 +81,42 @@ def _places(schema: Any, columns: Columns) -> tuple[list[str], Places]:
 
 
 def _safe_rows(file: Any, group: int, leaf: int) -> int:
-    """How many rows to unpack at once, since a tiny file can repeat a huge value in every row."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
+    """How many rows to unpack at once, since a tiny file can repeat a huge value in every row.
 
-    rows, chunk = (
-        file.metadata.row_group(group).num_rows,
-        file.metadata.row_group(group).column(leaf),
-    )
-    if not rows:
-        return _BATCH_ROWS
+    `file` reads its text as a dictionary of distinct values, which repeats nothing.
+    """
+    chunk = file.metadata.row_group(group).column(leaf)
+    rows = max(file.metadata.row_group(group).num_rows, 1)
+    size, most = chunk.total_uncompressed_size, _MAX_INFLATION * chunk.total_compressed_size
     too_large = InputError(
         None, f"the column {chunk.path_in_schema!r} unpacks to more than a record may hold"
     )
-    size, values_in_row = chunk.total_uncompressed_size, -(-chunk.num_values // rows)
-    is_inflated = size > _MAX_INFLATION * chunk.total_compressed_size
-    if max(size // rows, 4 * values_in_row) > _MAX_CELL_BYTES:
+    if size > max(most, _MAX_BATCH_BYTES) or chunk.num_values - rows > max(most, _BATCH_BYTES):
         raise too_large
-    if (is_inflated and size > 8 * _BATCH_BYTES) or chunk.num_values - rows > max(
-        _BATCH_BYTES, _MAX_INFLATION * chunk.total_compressed_size
-    ):
-        raise too_large
-    longest = size if is_inflated else 8
-    if chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY":
-        cells = next(file.reader.iter_batches(1, [group], [leaf], use_threads=False))[0]
-        while pa.types.is_nested(cells.type):
-            cells = cells.field(0) if pa.types.is_struct(cells.type) else cells.values
-        if pa.types.is_dictionary(cells.type) and len(cells.dictionary):
-            longest = pc.max(pc.binary_length(cells.dictionary)).as_py()
-            if longest > _MAX_CELL_BYTES or longest * values_in_row > _MAX_ROW_BYTES:
-                raise too_large
-    return int(min(max(_BATCH_BYTES // max(longest * values_in_row, 1), 1), _BATCH_ROWS))
+    if not (chunk.has_dictionary_page and chunk.physical_type == "BYTE_ARRAY"):
+        return 1 if size > most else _BATCH_ROWS
+    is_list, longest = file.schema.column(leaf).max_repetition_level > 0, 1
+    for batch in file.reader.iter_batches(_BATCH_ROWS, [group], [leaf], use_threads=False):
+        longest, total = _sizes(batch[0])
+        if longest > _MAX_CELL_BYTES or (is_list and total > _MAX_BATCH_BYTES):
+            raise too_large
+        # The first batch shows the longest value. Only a list can repeat it within one row.
+        if not is_list or longest * chunk.num_values < _MAX_BATCH_BYTES:
+            break
+    return min(_BATCH_BYTES // max(longest, 1), _BATCH_ROWS)
+
+
+def _sizes(cells: Any) -> tuple[int, int]:
+    """In bytes: the longest value in the dictionary, and all of these cells once unpacked."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    while pa.types.is_nested(cells.type):
+        cells = cells.field(0) if pa.types.is_struct(cells.type) else cells.values
+    if not pa.types.is_dictionary(cells.type):
+        return 0, 0
+    lengths = pc.binary_length(cells.dictionary)
+    return pc.max(lengths).as_py() or 0, pc.sum(lengths.take(cells.indices)).as_py() or 0
 
 
 def _records(batch: Any, first: int, names: list[str], places: Places) -> Iterator[Record]:

@@ -32,9 +32,6 @@ class Records:
     cells: Sequence[tuple[Any, ...]]
     sources: Sequence[Source]  # the file that each is in, for errors about a folder's records
 
-    def __iter__(self) -> Iterator[Any]:
-        return iter((self.lines, self.contents, self.ids, self.headers, self.rows))
-
     @classmethod
     def of(cls, records: Sequence[Record], source: Source) -> "Records":
         lines, contents, ids, headers, rows, cells, _ = zip(*records, strict=True)

@@ -90,7 +90,8 @@ class Workbook:
             for part in parts:
                 with saved.open(part) as reader, copy.open(part.filename, "w") as writer:
                     for data in _whole_tags(reader):
-                        if (strings := strings + data.count(b"si>") // 2) > _MAX_STRINGS:
+                        strings += data.count(b"<si") + data.count(b":si>") // 2
+                        if strings > _MAX_STRINGS:
                             raise _too_large(None, f"has over {_MAX_STRINGS:,} distinct texts")
                         self._is_calculated &= not _NEVER_CALCULATED.search(data)
                         for old, new in _REPLACEMENTS.items():
