@@ -76,8 +76,10 @@ def test_two_columns_of_one_name(path, column):
 
 @pytest.mark.parametrize("as_tokens", [False, True])
 def test_one_long_string_in_a_dictionary_is_refused_before_it_is_repeated(path, as_tokens):
-    cells = pa.DictionaryArray.from_arrays([0] * 2000, ["a" * (10**6 if as_tokens else 10**7)])
-    column = pa.ListArray.from_arrays([0] * 300 + [2000], cells) if as_tokens else cells
+    cells = pa.DictionaryArray.from_arrays(
+        pa.array([None] * 300 + [0] * 300), ["a" * (10**6 if as_tokens else 10**7)]
+    )
+    column = pa.ListArray.from_arrays([0] * 300 + [600], cells) if as_tokens else cells
     pq.write_table(pa.table({"text": column}), path, compression="zstd", store_schema=False)
     assert path.stat().st_size < 2000
     with pytest.raises(InputError, match=r"'text.*' unpacks to more than a record may hold"):

@@ -74,12 +74,11 @@ def test_a_bad_last_line_is_found_before_the_model_is_loaded(embed):
     assert files.names() == ["in.txt"]
 
 
-def test_a_last_line_with_too_many_tokens_is_found_before_any_work(embed, monkeypatch):
+def test_a_last_line_with_too_many_tokens_is_found_before_any_work(embed, small_batches):
     write_lines("in.txt", [*LINES, "a " * (MAX_TOKENS + 1)])
-    monkeypatch.setattr(CpuBackend, "run_lstm", lambda *_: pytest.fail("the work began"))
-    said = embed("in.txt out.h5 --backend cpu", 1)
+    said = embed("in.txt out.h5", 1)
     assert "line 61: the record has 250,001 tokens; the limit is 250,000" in said
-    assert files.names() == ["in.txt"]
+    assert files.names() == ["in.txt"]  # work on the earlier lines would leave out.h5.partial
 
 
 @pytest.mark.parametrize("existing", ["out.h5", "out.npy", "out.npy.json"])

@@ -102,7 +102,7 @@ def test_an_escape_is_undone_once(save):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (('<row r="2"', '<row r="2000000000"'), "limit of 1,048,576 rows"),
+        (('<row r="2"', '<row r="2000000000"'), "limit of 1,000 rows"),
         (("</sheetData>", "<row/>" * 1_000_000 + "</sheetData>"), "unpacks from"),
         (("</sheetData>", "</sheetData>" + "<si></si>" * 200), "over 100 distinct texts"),
     ],
@@ -110,5 +110,6 @@ def test_an_escape_is_undone_once(save):
 )
 def test_past_a_limit(save, monkeypatch, change, message):
     monkeypatch.setattr(workbook, "_MAX_STRINGS", 100)
+    monkeypatch.setattr(workbook, "_MAX_ROWS", 1000)
     with pytest.raises(InputError, match=message):
         read_records(save([["text"], ["Good"]], changes=[change]))

@@ -100,8 +100,8 @@ def _safe_rows(file: Any, group: int, leaf: int) -> int:
         longest, total = _sizes(batch[0])
         if longest > _MAX_CELL_BYTES or (is_list and total > _MAX_BATCH_BYTES):
             raise too_large
-        # The first batch shows the longest value. Only a list can repeat it within one row.
-        if not is_list or longest * chunk.num_values < _MAX_BATCH_BYTES:
+        # The first value brings the whole dictionary. Only a list repeats one within a row.
+        if longest and (not is_list or longest * chunk.num_values < _MAX_BATCH_BYTES):
             break
     return min(_BATCH_BYTES // max(longest, 1), _BATCH_ROWS)
 
