@@ -53,7 +53,8 @@ class LanguageModel(LoadedModel):
         super().__init__(model, replace(settings, sentence_markers=True))
         self._softmax, self._scorer = model.softmax, SentenceScorer(self._engine, model.softmax)
         if settings.warm_up is None and model.carried_state:
-            self._settings.warm_up = self._scorer.warm_up()
+            self._scorer.warm_up()
+            self._settings.warm_up = None  # so that a pickle warms itself up in the same way
 
     @property
     def words(self) -> list[str]:

@@ -88,6 +88,7 @@ class LoadedModel:
             "vocabulary": model.vocabulary,
             "tokenizer": (model.tokenizer, model.language),
             "mixes": list(map(astuple, model.mixes)),
+            "carried_state": model.carried_state,
             "settings": self._settings.keywords(),
         }
 
@@ -109,6 +110,7 @@ def unpickled(state: dict[str, Any]) -> tuple[Model, Settings]:
         tokenizer=tokenizer,
         language=language,
         mixes=tuple(LearnedMix(*mix) for mix in state["mixes"]),
+        carried_state=state["carried_state"],
     )
     return model, Settings(**state["settings"])
 

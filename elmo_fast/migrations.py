@@ -22,7 +22,8 @@ def encoder_state(state: dict[str, Any]) -> dict[str, Any]:
     """Before version 3 a model knew no tokenizer, and pooled results too were split at spaces."""
     if state["version"] >= 3:
         return state
-    return state | {"version": 3, "tokenizer": ("whitespace", None), "mixes": []}
+    added = {"tokenizer": ("whitespace", None), "mixes": [], "carried_state": False}
+    return state | added | {"version": 3}
 
 
 def language_model_state(state: dict[str, Any]) -> dict[str, Any]:

@@ -68,12 +68,15 @@ class Engine:
         """Start an empty token table, of up to `cache_bytes`."""
         self.table = self._new_table()
 
-    def start_after(self, warm_up: Sequence[Sequence[str]], markers: bool = True) -> None:
+    def start_after(
+        self, warm_up: Sequence[Sequence[str]], markers: bool = True, as_trained: bool = False
+    ) -> None:
         """Set `embed`'s start: the state after these sentences, and then an opening marker.
 
         That marker's step is the same for every sentence, so it is taken once, here. The closing
         one changes no token's vector, so sentences then run with neither. Without `markers`,
-        none is read at all.
+        none is read at all. AllenNLP read both markers of each sentence. In training a direction
+        only predicted its last marker and never read it, which `as_trained` repeats.
         """
         opening, closing = self.vocabulary.markers
 
@@ -81,16 +84,20 @@ class Engine:
             sentence = self.read_text([tokens])
             return self.run_carrying(sentence, LayerSelection(((0,),)), state)[1]
 
+        def after_first_marker(tokens: Sequence[str], state: State) -> State:
+            with self.backend.device_lock():
+                state, backward = after([opening, *tokens], state), after([*tokens, closing], state)
+                state.hidden[:, 1], state.cell[:, 1] = backward.hidden[:, 1], backward.cell[:, 1]
+            return state
+
         with self.backend.device_lock():
             state = self.zero_state()
         for sentence in warm_up:
-            if tokens := [opening, *sentence, closing] if markers else list(sentence):
+            if as_trained:
+                state = after_first_marker(sentence, state)
+            elif tokens := [opening, *sentence, closing] if markers else list(sentence):
                 state = after(tokens, state)
-        if markers:
-            with self.backend.device_lock():
-                state, backward = after([opening], state), after([closing], state)
-                state.hidden[:, 1], state.cell[:, 1] = backward.hidden[:, 1], backward.cell[:, 1]
-        self._start = state
+        self._start = after_first_marker([], state) if markers else state
         self.clear_cache()
 
     def top_at_start(self) -> Array:

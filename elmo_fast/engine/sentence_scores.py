@@ -80,8 +80,8 @@ class SentenceScorer:
         top = LayerSelection.parse("top", self._engine.config.num_layers)
         return Request(top, tokenizer=tokenizer, on_device=True, block_tokens=_BLOCK_TOKENS)
 
-    def warm_up(self) -> list[list[str]]:
-        """Start the engine after a fixed text of the model's own words, and give that text.
+    def warm_up(self) -> None:
+        """Start the engine after a fixed text of the model's own words.
 
         A model whose state was always carried from sentence to sentence has never seen zero state.
         Real text suits it best, so the built-in one is taken if the model knows most of its words.
@@ -95,15 +95,14 @@ class SentenceScorer:
             # Unlike Generator's, RandomState's stream is the same in every release of numpy.
             drawn = np.random.RandomState(0).choice(common, (4, 16), p=shares / shares.sum())
             text = [[self._words[number] for number in row] for row in drawn]
-            self._engine.start_after(text)
+            self._engine.start_after(text, as_trained=True)
             with self._engine.backend.device_lock():
                 directions, targets = np.repeat([0, 1], len(common)), np.tile(common, 2)
                 top = self._engine.top_at_start()
                 scores = self._scorer.log_probabilities(top, directions, targets).reshape(2, -1)
             first, last = (self._words[number] for number in common[scores.argmax(1)])
             text = [[first, *words, last] for words in text]
-        self._engine.start_after(text)
-        return text
+        self._engine.start_after(text, as_trained=True)
 
     def scores(self, block: Block) -> Scores:
         lengths = block.text.lengths
