@@ -3,7 +3,7 @@
 import hashlib
 import re
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice, repeat
@@ -50,9 +50,14 @@ class Entry(NamedTuple):
     cells: tuple[Any, ...]  # of `--keep-columns`, and then the span or the lemmas
     name: str | None  # what the key is made from; None where the number is the key
     key: str | None
-    digest: str  # of the whole corpus up to and with this record
+    hashed: str | Callable[[int], str]  # its `digest`, or what gives that from its number
     split: Any = None  # its `SplitText`, if the tokens are to be stored
     uses: tuple[Use, ...] = ()
+
+    @property
+    def digest(self) -> str:
+        """Of the whole corpus up to and with this record."""
+        return self.hashed if isinstance(self.hashed, str) else self.hashed(self.number)
 
     def tokens(self) -> list[str]:
         """As they stand in its text."""
@@ -73,27 +78,48 @@ class Tally:
     def digest(self) -> str:
         return self._hash.hexdigest()
 
-    def add(self, records: Records) -> None:
-        self._hash.update("".join(self._counted(records)).encode())
-        self.longest = max(self.longest, *map(len, records.contents))
+    def add(self, records: Records) -> Callable[[int], str]:
+        """Returns a function from the number of one of these records to the digest after it."""
+        before, first = self._hash.copy(), self.records
+        self._count(records)
+        self._hash.update(_joined_texts(records, len(records.contents)))
+
+        def digest_after(number: int) -> str:
+            prefix = before.copy()
+            prefix.update(_joined_texts(records, number + 1 - first))
+            return prefix.hexdigest()
+
+        return digest_after
 
     def add_each(self, records: Records) -> Iterator[str]:
         """The digest after each record."""
-        for text in self._counted(records):
+        self._count(records)
+        for text in _texts(records):
             self._hash.update(text.encode())
             yield self._hash.hexdigest()
 
-    def _counted(self, records: Records) -> list[str]:
+    def _count(self, records: Records) -> None:
         row = self.records + len(self.skipped_rows)
         if records.rows[-1] not in (None, row + len(records.rows) - 1):
             self.skipped_rows.extend(_missing(records.rows, row))
         self.records += len(records.lines)
-        # Stored digests depend on this text: it is `ascii` of the tuple, made more quickly.
-        columns = zip(records.contents, records.ids, records.headers, strict=True)
-        texts = [f"({a!a}, {b!a}, {c!a})" for a, b, c in columns]
-        if records.cells[0]:
-            return [f"{text}{cells!a}" for text, cells in zip(texts, records.cells, strict=True)]
-        return texts
+
+
+def _texts(records: Records) -> list[str]:
+    """Stored digests depend on these: each is `ascii` of a tuple, made more quickly."""
+    columns = zip(records.contents, records.ids, records.headers, strict=True)
+    texts = [f"({a!a}, {b!a}, {c!a})" for a, b, c in columns]
+    if records.cells[0]:
+        return [f"{text}{cells!a}" for text, cells in zip(texts, records.cells, strict=True)]
+    return texts
+
+
+def _joined_texts(records: Records, count: int) -> bytes:
+    """The first `count` of `_texts`. For plain lines, one join gives them twice as quickly."""
+    if records.cells[0] or {*records.ids, *records.headers} != {None}:
+        return "".join(_texts(records)[:count]).encode()
+    joined = ", None, None)(".join(map(ascii, records.contents[:count]))
+    return f"({joined}, None, None)".encode()
 
 
 def _missing(rows: Iterable[Any], expected: int) -> Iterator[int]:
@@ -171,17 +197,20 @@ class Corpus:
         tally = Tally()
         for records in self.blocks():
             tally.add(records)
+            tally.longest = max(tally.longest, *map(len, records.contents))
         return tally
 
     def entries(self, blocks: Iterable[Records], tally: Tally, with_keys: bool) -> Iterator[Entry]:
         """The shard's. `tally` and the keys take in every record, so that shards agree."""
+        # Few digests are ever used, so they are computed on demand. That keeps a block's text for
+        # as long as any of its entries, which would take too much memory if most were dropped.
+        is_sparse = self.shard.of > 1 or self.words is not None
         with closing(Keys()) as made:
             for records in blocks:
                 first, contents = tally.records, records.contents
                 names: Any = list(map(text_of, contents)) if self.use_sentence_keys else records.ids
                 keys = map(made.next, names) if self.has_named_keys and with_keys else repeat(None)
-                entries = map(
-                    Entry,
+                fields = zip(
                     range(first, first + len(contents)),
                     records.sources,
                     records.lines,
@@ -191,8 +220,13 @@ class Corpus:
                     records.cells,
                     names,
                     keys,
-                    tally.add_each(records),
+                    tally.add_each(records) if is_sparse else repeat(tally.add(records)),
+                    repeat(None),
+                    repeat(()),
+                    strict=False,
                 )
+                # `Entry(...)` would run Python code for each record, and take twice as long.
+                entries = map(tuple.__new__, repeat(Entry), fields)
                 start = (self.shard.first - first) % self.shard.of
                 yield from islice(list(entries), start, None, self.shard.of)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 
 import numpy as np
 
@@ -86,7 +86,11 @@ class Splitter:
             return map(self._with_offsets, entries)
         if corpus.split_sentences:
             return (Record(e, self.sentences_of(e.content), _characters(e)) for e in entries)
-        return (Record(entry, (entry.content,), _characters(entry)) for entry in entries)
+        if corpus.has_named_keys or corpus.keep_columns:
+            return (Record(entry, (entry.content,), _characters(entry)) for entry in entries)
+        # `Record(...)` would run Python code for each record, and take twice as long.
+        fields = ((entry, (entry.content,), len(entry.content), None) for entry in entries)
+        return map(tuple.__new__, repeat(Record), fields)
 
     def _uses(self, entry: Entry) -> Record | None:
         """Only the sentences that hold one of the words reach the model."""

@@ -1,16 +1,18 @@
 """Reading ahead. A window is the run of consecutive records that are computed together."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from elmo_fast.engine.request import Record, sentence_counts
-from elmo_fast.text.numbering import NumberedText
+from elmo_fast.text.numbering import NumberedText, measure_run
 from elmo_fast.text.sentences import Sentence, Tokenizer, tokens_of
 from elmo_fast.text.tokenizers import counter_of
 
 MAX_WINDOW_CHARACTERS = 4_000_000  # a token's length has no limit, so their number is no bound
+_RECORDS_BEFORE_NEXT_RUN = 32
 
 _Item = TypeVar("_Item")
 
@@ -55,11 +57,31 @@ def windows(
     taken: list[Any] = []
     sentences: list[Sentence] = []  # of `taken` up to `end`, and then of the record in hand
     end, window_tokens, window_characters, budget = 0, 0, 0, first_tokens
+
+    def between_runs(listed: list[Any]) -> Iterator[Iterable[tuple[int, Any]]]:
+        """Takes each run of split strings in one step, and gives the records between the runs."""
+        nonlocal end, window_tokens, window_characters
+        start = 0
+        while start < len(listed):
+            room = budget - window_tokens, MAX_WINDOW_CHARACTERS - window_characters
+            stop, tokens, characters = measure_run(listed, start, count_if_split, *room)
+            taken.extend(run := listed[start:stop])
+            sentences.extend(run)
+            end = len(sentences)
+            window_tokens += tokens
+            window_characters += characters
+            # Where no run was found, the text is probably raw, so the next search comes later.
+            start = stop + (1 if run else _RECORDS_BEFORE_NEXT_RUN)
+            yield enumerate(listed[stop:start], stop)
+
+    numbered: Iterable[tuple[int, Any]] = enumerate(records)
+    if type(records) is list:
+        numbered = chain.from_iterable(between_runs(records))
     try:
-        for number, record in enumerate(records):
-            is_bare = type(record) is not Record
-            tokens, characters = 0, 0 if is_bare else record.characters
-            for sentence in (record,) if is_bare else record.sentences:
+        for number, record in numbered:
+            _, own, characters, _ = record if type(record) is Record else (0, (record,), 0, 0)
+            tokens = 0
+            for sentence in own:
                 # A string that is already split at spaces stays a string, which is far quicker.
                 if isinstance(sentence, str) and (count := count_if_split(sentence)) >= 0:
                     characters += len(sentence)

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -257,6 +258,23 @@ def test_a_file_that_changes_during_the_run(embed, monkeypatch):
     assert not Path("out.h5").exists()
 
 
+# It signals itself during its third block, since a signal from outside could come too late.
+_SIGNALS_ITSELF = """
+import os, sys
+from elmo_fast.cli import main
+from elmo_fast.corpus.job.embedding import Embedding
+
+def count_cut(self, text, seen=[], count=Embedding.count_cut):
+    seen.append(text)
+    if len(seen) == 3:
+        os.kill(os.getpid(), int(sys.argv[1]))
+    return count(self, text)
+
+Embedding.count_cut, Embedding.batch_tokens = count_cut, 20_000
+sys.exit(main(sys.argv[2:]))
+"""
+
+
 @pytest.mark.slow
 def test_the_real_command_after_a_size_limit_a_kill_and_ctrl_c(embed, tiny_folder):
     write_lines("in.txt", [f"{line} {number} " * 9 for number, line in enumerate(LINES * 150)])
@@ -271,15 +289,9 @@ def test_the_real_command_after_a_size_limit_a_kill_and_ctrl_c(embed, tiny_folde
     failed = subprocess.run(command, preexec_fn=limit_size, capture_output=True, text=True)
     assert failed.returncode == 1
     assert failed.stderr.endswith("cannot write out.h5: [Errno 27] File too large\n")
-    for share, sign, status in ((0.4, signal.SIGINT, 130), (0.7, signal.SIGKILL, -9)):
-        vectors = Path("out.h5.partial/vectors")
-        with subprocess.Popen(command) as process:
-            while process.poll() is None:
-                if vectors.exists() and vectors.stat().st_size > share * size:
-                    process.send_signal(sign)
-                    break
-                time.sleep(0.002)
-        assert process.returncode == status
+    for sign, status in (signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9):
+        program = [sys.executable, "-c", _SIGNALS_ITSELF, str(int(sign)), *command[3:]]
+        assert subprocess.run(program).returncode == status
         assert not Path("out.h5").exists()
     assert "resumed after" in embed("in.txt out.h5 --resume")
     assert contents("out.h5") == contents("whole.h5")
@@ -292,6 +304,11 @@ def test_ctrl_c_while_standard_input_is_silent(tiny_folder):
     with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
         while process.poll() is None and not Path("out.h5.partial/notes").exists():
             time.sleep(0.01)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=120) == 130
+        # Python sees a signal that comes just before a read only after it, so press again.
+        for _ in range(6):
+            process.send_signal(signal.SIGINT)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(timeout=20)
+                break
+        assert process.poll() == 130
     assert files.names() == []

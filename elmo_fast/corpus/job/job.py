@@ -1,11 +1,12 @@
 """One corpus into one output: whether to start, resume or refuse, and then the run itself."""
 
+import gc
 import json
 import os
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import asdict, dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -201,7 +202,7 @@ class Job:
         progress, total = earlier, corpus.shard.size(survey.records) if survey else None
         self.report(progress.records, total)
 
-        with closing(open_output()) as output:
+        with _rare_garbage_collection(), closing(open_output()) as output:
             try:
                 for block in work.blocks(splitter.records(entries), splitter.tokenizer):
                     progress = self._advanced(progress, block, work.count_cut(block.text))
@@ -234,6 +235,20 @@ class Job:
             dict(uses),
             last.digest,
         )
+
+
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    """Records that wait for their vectors would set off Python's collector every few hundred.
+
+    It would find nothing, and would take longer over it than a GPU needs for those records.
+    """
+    thresholds = gc.get_threshold()
+    gc.set_threshold(500_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 class _InputChangedError(Exception):
