@@ -48,10 +48,9 @@ def open_bytes(source: Source) -> Iterator["io.BufferedReader[_FullReads]"]:
         saved: Any = io.BufferedReader(_FullReads(file), HEAD_BYTES)
         known = "zst" if saved.peek().startswith(_PZSTD) else None
         with xopen(saved, "rb", threads=0, format=known) as plain:
-            if plain is saved:
-                yield saved
-            else:
-                yield io.BufferedReader(_FullReads(plain, is_compressed=True), HEAD_BYTES)
+            unpacked = io.BufferedReader(_FullReads(plain, is_compressed=True), HEAD_BYTES)
+            is_compressed = plain is not saved
+            yield unpacked if is_compressed else saved
 
 
 @contextmanager
