@@ -67,9 +67,9 @@ def _own_device(name: str) -> torch.device:
     if not torch.cuda.is_available():
         raise BackendError(f"--device is {name}, but torch finds no GPU")
     stated, gpus = name.partition(":")[2], torch.cuda.device_count()
-    if stated and int(os.environ.get("WORLD_SIZE", 1)) > 1:
+    if stated and int(os.environ.get("WORLD_SIZE", "1")) > 1:
         raise TrainingError("each of torchrun's processes takes its own GPU; pass --device cuda")
-    if (index := int(stated or os.environ.get("LOCAL_RANK", 0))) < gpus:
+    if (index := int(stated or os.environ.get("LOCAL_RANK", "0"))) < gpus:
         return torch.device("cuda", index)
     if stated:
         raise BackendError(f"--device is {name}, but the last GPU here is cuda:{gpus - 1}")
