@@ -64,8 +64,10 @@ def test_tensorflows_file_comes_back(tensorflow_set, out):
 @each_format
 def test_from_an_archived_allennlp_model(out, file_format):
     archive = outside_path("allennlp-fixture", "tagger-model.tar.gz")
-    assert convert(archive, out, file_format) == 0
-    vectors = (Encoder(m, backend="torch").embed(BILM_TF.sentences) for m in (out, archive))
+    options = archive.with_name("options.json")
+    assert convert(archive, out, file_format, "--options-file", options) == 0
+    encoders = Encoder(out, backend="torch"), Encoder.from_files(options, archive, backend="torch")
+    vectors = (encoder.embed(BILM_TF.sentences, "learned") for encoder in encoders)
     assert_close(*vectors, "float32")
 
 

@@ -59,7 +59,8 @@ def test_a_training_folder_equals_its_hdf5_file_and_scores_as_bilm_tf(written, n
     assert_same_model(load_model(written / name), from_hdf5(written, name))
     assert (len(list((written / name).glob("*.data-*"))) > 1) == (name == "sharded")
     theirs = json.loads((written / name / "losses.json").read_text())
-    scores = LanguageModel(written / name, compute_type="float32").score([theirs["sentence"]])
+    from_zero = LanguageModel(written / name, compute_type="float32", warm_up=False)  # as theirs
+    scores = from_zero.score([theirs["sentence"]])
     assert_close(list(-scores[0].mean(1)), theirs["losses"], "tensorflow")
 
 
