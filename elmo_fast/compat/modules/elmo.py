@@ -116,9 +116,8 @@ class Elmo(RecordingModule):
         place, settings = checkpoint.find_bilm(prefix), checkpoint.settings
         owner, model = place.removesuffix(BILM_IN_ELMO), checkpoint.model(place, options)
         mixes, words = checkpoint.count_mixes(owner), checkpoint.count_cached_words(place)
-        found = {"num_output_representations": mixes or 1} | settings.elmo_arguments(
-            place, arguments
-        )
+        found = settings.elmo_arguments(place, arguments)
+        found["num_output_representations"] = mixes or 1
         if words:
             found["vocab_to_cache"] = [""] * words  # a place for the stored table
         elmo = cls(None, model, **found | arguments)

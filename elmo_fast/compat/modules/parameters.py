@@ -45,8 +45,10 @@ def parameter(values: Tensor, requires_grad: bool) -> nn.Parameter:
     """A contiguous copy that can be trained, even if it is made in inference mode."""
     avoid_lost_threads()
     with torch.inference_mode(False):
-        place = {"device": torch.get_default_device(), "memory_format": torch.contiguous_format}
-        weight = nn.Parameter(values.detach().to(copy=True, **place), requires_grad)
+        device, layout = torch.get_default_device(), torch.contiguous_format
+        weight = nn.Parameter(
+            values.detach().to(device, copy=True, memory_format=layout), requires_grad
+        )
     # Nobody has a view of it yet. Later, a kept state dict would stop us from sealing it.
     seal(weight, unshared=weight)
     return weight

@@ -8,6 +8,9 @@ still there therefore proves that nothing was written.
 Where a seal would prove nothing, we keep a copy of the weight and compare every value.
 """
 
+# ruff: noqa: SLF001
+# mypy: disable-error-code="attr-defined"
+
 import warnings
 import weakref
 from functools import cache
@@ -70,7 +73,7 @@ def seal(weight: Tensor, unshared: Tensor) -> object | None:
     if to_memory > expected[0] or (to_tensor > expected[1] and not weight.requires_grad):
         return None
     try:
-        torch._lazy_clone(weight.detach())  # noqa: SLF001
+        torch._lazy_clone(weight.detach())
     except RuntimeError:  # the memory belongs to numpy or a file, or other processes share it
         return None
     _seals[weight.untyped_storage()] = object()
@@ -78,14 +81,14 @@ def seal(weight: Tensor, unshared: Tensor) -> object | None:
 
 
 def _intact_seal(weight: Tensor) -> object | None:
-    marked = torch._C._is_cow_tensor(weight)  # noqa: SLF001
+    marked = torch._C._is_cow_tensor(weight)
     return _seals.get(weight.untyped_storage()) if marked else None
 
 
 def _references(tensor: Tensor) -> tuple[int, int]:
     """How many of torch's own objects refer to the tensor's memory, and to the tensor itself."""
     storage = tensor.untyped_storage()
-    return torch._C._storage_Use_Count(storage._cdata), tensor._use_count()  # noqa: SLF001
+    return torch._C._storage_Use_Count(storage._cdata), tensor._use_count()
 
 
 @cache
@@ -94,10 +97,10 @@ def _torch_can_seal() -> bool:
     probe = torch.zeros(2, device="cpu")
     try:
         alone, view = _references(probe), probe.data
-        torch._lazy_clone(probe)  # noqa: SLF001
-        marked = torch._C._is_cow_tensor(probe)  # noqa: SLF001
+        torch._lazy_clone(probe)
+        marked = torch._C._is_cow_tensor(probe)
         view[0] = 1
-        return marked and not torch._C._is_cow_tensor(probe) and _references(probe) > alone  # noqa: SLF001
+        return marked and not torch._C._is_cow_tensor(probe) and _references(probe) > alone
     except (AttributeError, RuntimeError, TypeError):
         return False
 
