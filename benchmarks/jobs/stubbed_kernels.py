@@ -116,7 +116,7 @@ def _encoder(model: Path | str) -> Iterator[Encoder]:
         stub(
             torch.cuda,
             **dict.fromkeys(["Event", "Stream", "ExternalStream", "CUDAGraph"], _Idle),
-            **dict.fromkeys(["device", "stream"], nullcontext),
+            **dict.fromkeys(["device", "set_device", "stream"], nullcontext),
             current_stream=lambda device: idle,
             get_device_properties=lambda device: SimpleNamespace(total_memory=_MEMORY_BYTES),
             mem_get_info=lambda device: (_MEMORY_BYTES, _MEMORY_BYTES),

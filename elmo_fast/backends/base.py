@@ -45,7 +45,7 @@ class Limits:
     window_bytes: int  # of the results that are computed together, and so held together
 
     def halved(self) -> "Limits":
-        """Half of what a back end works on. The results' size is the front end's affair."""
+        """Smaller batches, for a device that ran out of memory. Windows keep their size."""
         return replace(
             self,
             rows=max(1, min(self.rows, self.tokens // 2)),
@@ -70,7 +70,7 @@ class Backend(ABC):
     tuning: dict[str, Any] | None = None
 
     def device_lock(self) -> AbstractContextManager[object]:
-        """Held, perhaps several times over, around all work on arrays that calls share."""
+        """Hold this around all work on arrays that calls share. A thread may take it again."""
         return nullcontext()
 
     @abstractmethod
@@ -78,7 +78,7 @@ class Backend(ABC):
         """(tokens, P) float32, for one token or more. The ids are in range."""
 
     def encode_tokens_in_float32(self, ids: TokenIds) -> Array:
-        """Only where `may_overflow`. It may wait, and raises if the LSTM cannot take a vector."""
+        """For tokens that overflowed float16. Raises if the LSTM cannot take their vectors."""
         raise NotImplementedError
 
     def keep_products(self, max_bytes: int) -> Any:
@@ -88,9 +88,9 @@ class Backend(ABC):
     def run_small(
         self, vectors: Array, tokens: np.ndarray, lengths: np.ndarray, start: State, mix: np.ndarray
     ) -> Array | None:
-        """Sentences laid end to end, each from the one row of `start`, by a way of its own.
+        """A short cut for a few sentences, laid end to end, which all begin in the state `start`.
 
-        Returns (len(mix), tokens, 2P) float32, or None where it has no such way for this batch.
+        Returns (len(mix), tokens, 2P) float32, or None if the batch must go through `run_lstm`.
         Each row of `mix` weighs the layers from 0 up to the last that has to run.
         """
         return None

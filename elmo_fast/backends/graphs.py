@@ -89,6 +89,8 @@ class _CaptureStream:
 
 _spare_streams: defaultdict[torch.device, list[_CaptureStream]] = defaultdict(list)
 _capturing = threading.RLock()
+# Where capturing failed. It is not tried again, so no graph runs that the self-check did not see.
+refusing_devices: set[torch.device] = set()
 
 
 class GraphRecorder:
@@ -96,7 +98,6 @@ class GraphRecorder:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self._refused = False
 
     def capture(self, launch: Callable[[], None], allocates: bool = False) -> Callable[[], None]:
         """A function that replays `launch` on the current stream. Both need the device lock.
@@ -106,7 +107,7 @@ class GraphRecorder:
         itself, and there is one warning.
         """
         launch()  # Triton compiles and loads a kernel on its first launch, which no graph can hold
-        if self._refused:
+        if self.device in refusing_devices:
             return launch
         for _ in range(_ATTEMPTS):
             try:
@@ -116,7 +117,7 @@ class GraphRecorder:
                 raise
             except Exception as error:  # the launch works, so the capture was the cause
                 reason = str(error)
-        self._refused = True
+        refusing_devices.add(self.device)
         message = f"elmo_fast launches kernels one by one, as a CUDA graph failed: {reason}"
         warnings.warn(message, stacklevel=2)
         return launch

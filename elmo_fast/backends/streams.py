@@ -22,7 +22,7 @@ from elmo_fast.backends.sentence_arrays import SentenceLayout, sentence_copies
 
 # A result up to this size is copied whole, as threads would cost more than they save.
 SMALL_BYTES = 4 << 20
-# A larger one crosses in chunks, since torch keeps for good whatever memory it has pinned.
+# A larger one crosses in chunks, because torch never gives back memory that it has pinned.
 CHUNK_BYTES = 16 << 20
 _MOST_COPY_THREADS = 8
 
@@ -65,7 +65,8 @@ class Streams:
         self._last_work = torch.cuda.Event()
         self._copy_stream = torch.cuda.Stream(device)
         # One thread takes large results in turn, so each has the whole bus and arrives soonest.
-        self._courier = ThreadPoolExecutor(1, "elmo_fast download")
+        # A new thread is on card 0, where it would set up a context even if that card is not ours.
+        self._courier = ThreadPoolExecutor(1, "download", partial(torch.cuda.set_device, device))
         self.capture = GraphRecorder(device).capture
 
     @property

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 
 import torch
 
+from elmo_fast.backends import graphs
 from elmo_fast.files import replacing
 from elmo_fast.sources.cache import cache_folder
 
@@ -95,6 +96,8 @@ def _read(path: Path) -> dict[str, Any] | None:
 
 
 def _write(key: Key, record: Record) -> Record:
+    if graphs.refusing_devices:  # the check ran without graphs, and a later process may have them
+        return record
     entry = {"version": VERSION, "key": key, "record": record, "digest": _digest([key, record])}
     with suppress(OSError, RuntimeError):
         folder().mkdir(parents=True, exist_ok=True)

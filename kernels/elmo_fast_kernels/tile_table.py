@@ -19,7 +19,7 @@ CANDIDATES: dict[torch.dtype, dict[str, tuple[Tile, ...]]] = {
     torch.float16: {
         # This depth holds the released models' widest filter, 7 x 16, so its weights load once.
         "char_cnn": (Tile(64, 64, 128, 4, 2),),
-        "highway": _WIDE,
+        "highway": (Tile(128, 64, 32, 4, 4), _WIDE[1], Tile(128, 128, 32, 8, 4, 128)),
         "linear": (*_WIDE[:2], Tile(128, 64, 64, 8, 4)),
         "gates 16": (Tile(16, 128, 64, 4, 4),),
         "gates 64": (Tile(64, 128, 64, 4, 3),),

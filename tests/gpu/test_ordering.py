@@ -19,6 +19,8 @@ from tests.support.compare import assert_close
 from tests.support.models import reference_vectors
 from tests.support.simulated_gpu import CUDA
 
+pytestmark = pytest.mark.slow
+
 MODEL = seeded_model(QUICK)
 EXPECTED = reference_vectors(MODEL, SHORT)
 ALL = LayerSelection.parse("all", QUICK.num_layers)

@@ -23,7 +23,7 @@ from elmo_fast.backends.self_check import SelfCheck
 from elmo_fast.backends.streams import Host
 from elmo_fast.errors import BackendError
 from elmo_fast.model import weights as names
-from elmo_fast_kernels import highway, lstm_step
+from elmo_fast_kernels import highway, lstm_step, small_batch
 from tests.gpu.models import QUICK
 from tests.support.gpu import DEVICE
 from tests.support.models import random_sentences
@@ -68,7 +68,7 @@ def ends_here(k):
 
 
 def late_tokens_of_the_longest(k):
-    ends = np.cumsum(lengths := k.request[39:103])
+    ends = np.cumsum(lengths := k.request[small_batch._LENGTHS.value : small_batch._TOKENS.value])
     if lengths.max() > 200:
         last = ends[lengths.argmax()] - 1
         if k.kernel == "_unpack":
@@ -143,9 +143,15 @@ def test_with_no_fault_the_check_passes(run_check, compute_type):
     run_check(compute_type)
 
 
+QUICKLY_FOUND = ("token encoder", "pooling", "final state")  # these come early in the check
+
+
 @pytest.mark.parametrize(
     "fault",
-    [pytest.param(f, marks=pytest.mark.slow) if "small" in FAULTS[f][2] else f for f in FAULTS],
+    [
+        pytest.param(name, marks=() if part.endswith(QUICKLY_FOUND) else pytest.mark.slow)
+        for name, (_, _, part) in FAULTS.items()
+    ],
 )
 def test_a_fault_is_caught(run_check, stand_ins, fault):
     kernel, spoil, part = FAULTS[fault]

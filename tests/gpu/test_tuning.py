@@ -263,6 +263,7 @@ def test_a_later_run_starts_at_once_and_repeats_the_choice(card):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ["card", "multiprocessors", "torch", "triton", "code", "type"])
 def test_a_verdict_holds_only_for_what_was_checked(card, monkeypatch, change):
     create()
@@ -381,6 +382,7 @@ def test_auto_takes_float16_only_for_a_model_that_it_suits(card):
     assert float16.measured_error(create("gpu", "float16", chaotic), chaotic.weights, None) > 5e-3
 
 
+@pytest.mark.slow
 def test_a_trained_model_suits_float16(stand_ins):
     demo = load_model("demo")
     error = float16.measured_error(create("gpu", "float16", demo), demo.weights, demo.vocabulary)

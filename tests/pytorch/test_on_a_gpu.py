@@ -8,7 +8,7 @@ import torch
 
 from benchmarks.seeded import seeded_model
 from elmo_fast import Encoder
-from elmo_fast.backends import choice, pytorch
+from elmo_fast.backends import choice, pytorch, tuning_store
 from elmo_fast.backends.gpu import support
 from elmo_fast.backends.pytorch import backend, lstm, token_encoder
 from elmo_fast.backends.pytorch.backend import TunedBackend
@@ -108,12 +108,13 @@ class TestChoice:
 @pytest.mark.usefixtures("one_bucket")
 @pytest.mark.slow
 class TestFallingBack:
-    def test_a_failed_capture_gives_a_warning(self, model, card):
+    def test_a_failed_capture_gives_one_warning(self, model, card):
         card.spoilt_captures = 1000
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             assert_right(on_card(model), model, TunedBackend)
-        assert {"CUDA graph failed" in str(warning.message) for warning in caught} == {True}
+        assert ["CUDA graph failed" in str(warning.message) for warning in caught] == [True]
+        assert not tuning_store.folder().exists()  # its graphs have not been checked
         assert card.replays == 0
 
     def test_graphs_that_replay_wrongly_are_dropped(self, model, card, monkeypatch):

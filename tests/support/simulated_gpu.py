@@ -251,7 +251,7 @@ class SimulatedGpu(ExitStack):
         self.enter_context(mock.patch.multiple(torch.cuda, **cuda))
         self.enter_context(mock.patch.object(KernelInterface, "__getitem__", launcher))
         driver = {"_driver": lambda: self.driver, "_spare_streams": defaultdict(list)}
-        self.enter_context(mock.patch.multiple(graphs, **driver))
+        self.enter_context(mock.patch.multiple(graphs, **driver, refusing_devices=set()))
         self.enter_context(mock.patch.object(streams, "ThreadPoolExecutor", _LateThreads))
         self.enter_context(_Calls(self._call))
         self.enter_context(_Operations(self._operation))

@@ -96,7 +96,7 @@ class GpuBackend(DeviceBackend):
 
     @contextmanager
     def _graphs_held(self) -> Iterator[None]:
-        """The lock lets its own thread in again, but a nested call would spoil a graph's inputs."""
+        """A call from a signal handler would get the lock too, and overwrite a graph's inputs."""
         with self.device_lock():
             if self._running:
                 raise BackendError("the GPU is in the middle of a call that this one interrupted")

@@ -62,7 +62,7 @@ class InputProducts:
     def _distinct(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The distinct rows, and each row's number among them. `np.unique` would have to sort."""
         places = np.arange(len(rows), dtype=np.int32)
-        self._marks[rows] = places  # one place of each row is left standing
+        self._marks[rows] = places  # of a row's several places, one is written last
         distinct = rows[self._marks.take(rows) == places]
         self._marks[distinct] = places[: len(distinct)]
         return distinct, self._marks.take(rows)

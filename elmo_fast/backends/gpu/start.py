@@ -20,7 +20,7 @@ from elmo_fast_kernels.tiles import INTERPRETED
 
 CROSSOVER_ROWS = (8, 16, 32, 64)
 _PERSISTENT = "its persistent LSTM"
-_TIMED_TOKENS = 4096
+_TIMED_TOKENS = 2048
 _TIMED_STEPS = 16
 
 
