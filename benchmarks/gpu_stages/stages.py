@@ -12,7 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from itertools import product
 from statistics import median
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -190,7 +190,7 @@ def tests(setup: Setup) -> None:
     subprocess.run([*command, *chosen], env=os.environ | {"OMP_NUM_THREADS": "2"}, check=True)
 
 
-def _uncached(encoder: Encoder, call: Callable[[], list]) -> list:
+def _uncached(encoder: Encoder, call: Any) -> Any:
     encoder._engine.clear_cache()  # noqa: SLF001
     return call()
 

@@ -13,14 +13,15 @@ import torch
 from elmo_fast_kernels.tiles import Tile
 
 _WIDE = (Tile(128, 128, 32, 4, 4), Tile(128, 128, 64, 8, 3, 128), Tile(128, 128, 64, 4, 3))
+_HALF_WIDE = Tile(128, 64, 32, 4, 4)  # for kernels whose wider tiles spill registers on some chips
 _WIDE_FLOAT32 = (Tile(64, 64, 16, 4, 3), Tile(64, 128, 16, 4, 3))
 
 CANDIDATES: dict[torch.dtype, dict[str, tuple[Tile, ...]]] = {
     torch.float16: {
         # This depth holds the released models' widest filter, 7 x 16, so its weights load once.
         "char_cnn": (Tile(64, 64, 128, 4, 2),),
-        "highway": (Tile(128, 64, 32, 4, 4), _WIDE[1], Tile(128, 128, 32, 8, 4, 128)),
-        "linear": (*_WIDE[:2], Tile(128, 64, 64, 8, 4)),
+        "highway": (_HALF_WIDE, _WIDE[1], Tile(128, 128, 32, 8, 4, 128)),
+        "linear": (_HALF_WIDE, *_WIDE[:2]),
         "gates 16": (Tile(16, 128, 64, 4, 4),),
         "gates 64": (Tile(64, 128, 64, 4, 3),),
         "gates 256": (Tile(64, 128, 64, 4, 3),),
