@@ -62,6 +62,10 @@ class Arrays(Protocol):
     def download(self, array: Array) -> Callable[[], np.ndarray]:
         """Begin `to_numpy`. The function that it gives waits for the result."""
 
+    def empty_on_host(self, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        """For a caller's results."""
+        return np.empty(shape, dtype)
+
     def download_into(self, array: Array, target: np.ndarray) -> Callable[[], np.ndarray]:
         """`download`, into a contiguous array of the same shape and type, which it then gives."""
         wait = self.download(array)

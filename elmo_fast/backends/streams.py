@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from math import prod
 from typing import TypeVar
 
 import numpy as np
@@ -168,13 +169,14 @@ class CudaArrays(TorchArrays):
     streams: Streams | Host
     buffers: HostBuffers = field(default_factory=HostBuffers)
 
+    def empty_on_host(self, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        return self.buffers.empty(prod(shape), np.dtype(dtype)).reshape(shape)
+
     def download(self, array: Tensor) -> Callable[[], np.ndarray]:
         if array.nbytes <= SMALL_BYTES:
             pinned = self.streams.to_pinned(array)
             return lambda: pinned().copy()
-        return self.download_into(
-            array, self._host_array(array, array.numel()).reshape(array.shape)
-        )
+        return self.download_into(array, self.empty_on_host(array.shape, _type_name(array)))
 
     def download_into(self, array: Tensor, target: np.ndarray) -> Callable[[], np.ndarray]:
         if array.nbytes <= SMALL_BYTES:
@@ -196,12 +198,13 @@ class CudaArrays(TorchArrays):
         if len(rows) > values.shape[-2]:
             rows = rows[self.index(layout.order())]
         sizes = (dim * np.diff(layout.allocations)).tolist()
-        parts = [self._host_array(rows, size) for size in sizes]
+        parts = [self.empty_on_host((size,), _type_name(rows)) for size in sizes]
         wait = self.streams.download_parts(rows.reshape(-1), parts)
         return partial(_after, wait, layout.split(parts))
 
-    def _host_array(self, like: Tensor, count: int) -> np.ndarray:
-        return self.buffers.empty(count, np.dtype(str(like.dtype).removeprefix("torch.")))
+
+def _type_name(tensor: Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
 
 
 def _after(wait: Callable[[], object], result: _Result) -> _Result:
