@@ -292,9 +292,11 @@ class Encoder(LoadedModel):
         tokenizer = self._tokenizer(pooled=True)
         steps = {"tokenizer": tokenizer, "pooling": pooling, "normalize": normalize_embeddings}
         request = self._request(layers, layer_weights, dtype, as_tensor, **steps)
-        checked, pooled = self._checked(sentences, tokenizer), None
+        checked = self._checked(sentences, tokenizer)
+        pooled: Any = None
         if isinstance(checked, list) and not request.on_device:  # so blocks need no joining
-            pooled = np.empty((len(checked), *request.layers.shape(self.dim)), request.dtype)
+            shape = len(checked), *request.layers.shape(self.dim)
+            pooled = self._engine.arrays.empty_on_host(shape, request.dtype)
         blocks = self._engine.embed(checked, request, into=pooled)
         bar = progress_bar(sentences, show_progress_bar)
         parts = [block.values for block in with_progress(blocks, bar)]

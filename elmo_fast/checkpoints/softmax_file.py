@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from elmo_fast import migrations_models as migrations
+from elmo_fast import migrations
 from elmo_fast.checkpoints import tensor_files
 from elmo_fast.checkpoints.reading import crc32c
 from elmo_fast.errors import ModelError

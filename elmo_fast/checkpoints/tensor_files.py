@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from elmo_fast import migrations_models as migrations
+from elmo_fast import migrations
 from elmo_fast.checkpoints.reading import check_shape, check_values, crc32c, reading
 from elmo_fast.errors import DamagedFileError, ModelError
 from elmo_fast.sources.members import on_disk

@@ -14,7 +14,7 @@ from elmo_fast.compat.modules.embedder import ElmoEmbedder
 from elmo_fast.compat.modules.lstm import ElmoLstm
 from elmo_fast.compat.modules.parameters import DEFAULT_OPTIONS_FILE, DEFAULT_WEIGHT_FILE
 from elmo_fast.compat.modules.scalar_mix import ScalarMix
-from elmo_fast.migrations_compat import former_modules
+from elmo_fast.migrations import former_modules
 
 sys.modules.update(former_modules())
 

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from elmo_fast import migrations_models as migrations
+from elmo_fast import migrations
 from elmo_fast.errors import ModelError
 from elmo_fast.files import portable_name
 from elmo_fast.sources import names

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from elmo_fast import migrations_models as migrations
+from elmo_fast import migrations
 from elmo_fast.checkpoints import bilm_tf, softmax_file
 from elmo_fast.checkpoints.reading import read_torch, reading
 from elmo_fast.files import replacing

@@ -24,7 +24,7 @@ from elmo_fast.compat.runtime import differentiable
 from elmo_fast.compat.runtime.eager import eager, exporting
 from elmo_fast.compat.runtime.ids import read_characters, record_characters
 from elmo_fast.compat.runtime.markers import marker_tensor
-from elmo_fast.migrations_compat import upgrade_highway
+from elmo_fast.migrations import upgrade_highway
 from elmo_fast.model.weights import weight_shapes
 
 

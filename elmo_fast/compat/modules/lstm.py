@@ -20,7 +20,7 @@ from elmo_fast.compat.runtime import differentiable, states
 from elmo_fast.compat.runtime.eager import eager, exporting
 from elmo_fast.compat.runtime.markers import find_gap
 from elmo_fast.engine.packing import longest_first
-from elmo_fast.migrations_compat import upgrade_cell
+from elmo_fast.migrations import upgrade_cell
 from elmo_fast.model import Model
 from elmo_fast.model.config import Config
 from elmo_fast.model.weights import DIRECTIONS, weight_shapes

@@ -134,8 +134,10 @@ def _kept_types(corpus: Corpus) -> dict[str, pa.DataType]:
     Every row group must have the same types, so a pipe's cells, which are not known yet, are text.
     """
     names, source = corpus.keep_columns, corpus.source
-    if not names or (types := corpus.reading.cell_types(source)) is not None:
-        return dict(zip(names, types if names else (), strict=False))
+    if not names:
+        return {}
+    if (types := corpus.reading.cell_types(source)) is not None:
+        return dict(zip(names, types, strict=False))
     kinds = dict.fromkeys(names, pa.null())
     for records in corpus.blocks() if can_read_twice(source) else ():
         for place, name in enumerate(names):
