@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from threading import Event, Thread
+from threading import Event, Thread, main_thread
 
 import numpy as np
 import pytest
@@ -79,17 +79,27 @@ def test_a_signal_is_handled_inside_a_native_call():
     batch = PackedBatch(np.ones(steps, np.int32), np.zeros((2, steps), np.int32))
     arguments = (backend.arrays.zeros(1, BLOCKS.projection_dim), batch.step_rows, batch.tokens)
     arguments += (*encoder._engine.zero_state(), False, 2)
-    results = []
+    results, may_send = [], Event()
 
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    def send():
+        may_send.wait()
+        signal.pthread_kill(main_thread().ident, signal.SIGUSR1)
+
+    sender = Thread(target=send)
+    sender.start()
+    handler = signal.signal(signal.SIGUSR1, signal.default_int_handler)
+    interval = sys.getswitchinterval()
+    # Python now never takes the GIL away, so the sender runs only once the native call lets it go.
+    sys.setswitchinterval(1000)
     try:
-        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        calls = map(backend._bilstm.run, *([argument] for argument in arguments))
+        may_send.set()
         with pytest.raises(KeyboardInterrupt):
-            # No bytecode runs between the call's return and the append.
-            results.extend(map(backend._bilstm.run, *([argument] for argument in arguments)))
+            results.extend(calls)  # no bytecode runs between the call's return and the append
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+        sys.setswitchinterval(interval)
+        sender.join()
+        signal.signal(signal.SIGUSR1, handler)
     assert not results
     assert_close(encoder.embed(TEXT[:3]), expected, "exact")
 
