@@ -74,9 +74,10 @@ std::vector<T> copy(const py::array& array, const std::string& name, const Shape
 
 Precision precision_of(const std::string& name) {
   if (name == "float32") return kFloat32;
+  if (name == "float24") return kFloat24;
   if (name == "bfloat16") return kBfloat16;
   if (name == "int16") return kInt16;
-  require(name == "int8", "the precision must be float32, bfloat16, int16 or int8");
+  require(name == "int8", "the precision must be float32, float24, bfloat16, int16 or int8");
   return kInt8;
 }
 
@@ -258,8 +259,10 @@ py::dict list_instruction_sets() {
 PYBIND11_MODULE(_cpu, module) {
   module.doc() = "The native CPU back end.";
   module.def("instruction_sets", &list_instruction_sets);
+  module.def("enable_amx", &enable_amx);
 
   py::class_<Matrix, SharedMatrix>(module, "Matrix")
+      .def("weight_bytes", &Matrix::weight_bytes)
       .def("unpack", &unpack, "threads"_a)
       .def("multiply", &multiply, "rows"_a);
   py::class_<Packer>(module, "Packer")

@@ -1,5 +1,6 @@
 #include "instruction_sets.h"
 
+#include <atomic>
 #include <stdexcept>
 
 #if defined(__x86_64__)
@@ -19,6 +20,8 @@ ELMO_FAST_FOR_EACH_ISA(ELMO_FAST_DECLARE)
 
 namespace {
 
+std::atomic<bool> amx_enabled{false};
+
 bool is_supported(const std::string& name) {
 #if defined(__x86_64__)
   // Older compilers have no name for the two features of this leaf.
@@ -36,6 +39,7 @@ bool is_supported(const std::string& name) {
   if (name == "avx512_bf16") return avx512_vnni && (later >> 5 & 1);
   // Intel's vector additions compete with the multiplications, so Winograd's product would lose.
   if (name == "avx512_amd") return is_supported("avx512_bf16") && __builtin_cpu_is("amd");
+  if (name == "avx512_amx") return amx_enabled && is_supported("avx512_bf16");
 #elif defined(__aarch64__)
   const auto [dot, i8mm, bf16] = arm_features();
   if (name == "neon_dot") return dot;
@@ -51,6 +55,8 @@ std::vector<InstructionSet> instruction_sets() {
 #define ELMO_FAST_DESCRIBE(name) {#name, &name::kKernels, is_supported(#name)},
   return {ELMO_FAST_FOR_EACH_ISA(ELMO_FAST_DESCRIBE)};
 }
+
+void enable_amx() { amx_enabled = amx_enabled || ask_to_use_amx(); }
 
 const Kernels& kernels_for(const std::string& name) {
   for (const InstructionSet& set : instruction_sets()) {

@@ -16,12 +16,14 @@ constexpr int kCacheLine = 64;
 constexpr int kPanelVectors = 4;  // one for each gate of an LSTM
 constexpr int kMaxPanelWidth = kPanelVectors * 16;
 constexpr int kMaxTileRows = 6;
+constexpr int kLeastAmxRows = 12;  // fewer would leave most of an AMX tile empty
 
 // A float32 block of a panel is then at most 128 KiB, so that it, the next one and the rows fit L2.
 // Sums are taken block by block, which makes them depend on the matrix's shape alone.
 constexpr int kBlockDepth = 512;
 
-enum Precision { kFloat32, kBfloat16, kInt16, kInt8, kPrecisions };
+// kFloat24 is float32 arithmetic on weights that are held in three bytes (kernels/float24.h).
+enum Precision { kFloat32, kBfloat16, kInt16, kInt8, kFloat24, kPrecisions };
 
 // In int16, each block of a row and of an output's weights is scaled to within these. Rounding adds
 // at most sqrt(kBlockDepth) to a norm, so by Cauchy-Schwarz no sum, whole or partial, passes 2^31.
@@ -41,20 +43,37 @@ struct Tile {
   bool accumulate;       // the addend is what `outputs` hold
   const char* prefetch;  // weights that are needed later; any address will do
   int prefetch_step;     // bytes of them for each word
+  float* copy;  // where `Float24::multiply_and_copy` writes the weights, in four bytes each
 };
 
 struct Product {
   int tile_rows;
   int depth;           // inputs in a word of weights
   int words_together;  // an output has this many consecutive words side by side
+  int word_multiple;   // a block is padded to a multiple of this many words
   int block_bytes;     // of a packed row
-  int weight_offset;   // added to each int8 weight
+  int weight_offset;   // added to each whole-number weight
   bool reads_floats;   // packing a row only copies it, and pads it with zeros to a whole word
   void (*pack_block)(const float* values, int count, char* packed);
   // Null but for Winograd's product, which takes four words at a time: 32 bits for each output.
   void (*start_sums)(const char* weights, int words, void* first_sums);
   void (*multiply)(const Tile& tile, int rows);
+  // Null but for AMX, which takes kLeastAmxRows rows or more in one call.
+  void (*multiply_many)(const Tile& tile, int rows);
   int64_t (*exercise)(int64_t rounds);  // multiplies in registers; returns the operations done
+};
+
+// Moves one block of one panel between four bytes for each weight and three. `scales` has a value
+// for each output.
+struct Float24 {
+  // Writes the scales, and says whether rounding to them keeps float32's accuracy. Null where
+  // reading three bytes is not known to be faster.
+  bool (*fits)(const float* weights, int words, float* scales);
+  void (*pack)(const float* weights, int words, const float* scales, char* packed);
+  void (*unpack)(const char* packed, int words, const float* scales, void* weights);
+  // Multiplies one full tile, and writes `Tile::copy` for the other tiles. Null where unpacking the
+  // weights in every tile costs nothing.
+  void (*multiply_and_copy)(const Tile& tile, int rows);
 };
 
 // One step of one or more rows that have read the same tokens so far.
@@ -102,6 +121,7 @@ struct TrainingCells {
 struct Kernels {
   int lanes;
   Product products[kPrecisions];
+  Float24 float24;
   void (*update_cells)(const CellUpdate& update);
   void (*update_cells_roughly)(const CellUpdate& update);  // for int8, whose error is far larger
   // hidden = clip(sum of `parts` rows, `stride` apart); output = hidden + residual, if not null

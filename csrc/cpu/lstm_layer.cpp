@@ -7,6 +7,7 @@ namespace {
 
 constexpr int kLineFloats = kCacheLine / sizeof(float);
 constexpr int kTasksPerThread = 8;
+constexpr int kRowsUpdatedTogether = 48;
 constexpr int kLeastRowsInTask = 4 * kMaxTileRows;
 static_assert(kLeastRowsInTask <= kBlockDepth / 16);
 
@@ -125,14 +126,14 @@ void LstmLayer::update_panel(const LayerCall& call, const Group& group, int pane
     input.multiply(panel, input_rows_, targets, products, recurrent.weights(panel));
   }
 
-  // A tile at a time, or a few low ones, so that the update finds the sums in L1.
-  alignas(kCacheLine) float sums[kMaxTileRows * kMaxPanelWidth];
-  for (int i = 0; i < kMaxTileRows; ++i) targets[i] = sums + i * width;
+  // Several tiles at a time, so that the update finds their sums in L1. Float32 takes all rows at
+  // once, because its weights may have to be unpacked for them.
+  alignas(kCacheLine) float sums[kGroupRows * kMaxPanelWidth];
   const int parents = group.parents.size();
-  const int tile_rows = recurrent.product().tile_rows;
-  const int tiles = divide_up(parents, kMaxTileRows / tile_rows * tile_rows);
+  const int runs = recurrent.precision() == kFloat32 ? 1 : divide_up(parents, kRowsUpdatedTogether);
+  for (int i = 0; i < divide_up(parents, runs); ++i) targets[i] = sums + i * width;
   Span next = (products ? input : recurrent).weights(panel + 1);
-  next.bytes /= tiles;
+  next.bytes /= runs;
   const Node* const first = &call.schedule.nodes[group.nodes.begin];
   CellUpdate update{first,
                     0,
@@ -144,17 +145,17 @@ void LstmLayer::update_panel(const LayerCall& call, const Group& group, int pane
                     nullptr,
                     gated_stride_,
                     settings_.cell_clip};
-  for (int left = tiles; left; --left, next.start += next.bytes) {
+  for (int left = runs; left; --left, next.start += next.bytes) {
     const int height = divide_up(parents - update.first_parent, left);
     const int done = update.nodes - first;
     update.outputs = gated_ + done * gated_stride_ + panel * lanes_;
     for (update.count = 0; done + update.count < group.nodes.size(); ++update.count) {
       const Node& node = update.nodes[update.count];
       if (node.parent >= update.first_parent + height) break;
-      __builtin_prefetch(update.cells + node.from * lanes_, 1, 2);
-      __builtin_prefetch(update.outputs + update.count * gated_stride_, 1, 2);
+      __builtin_prefetch(update.cells + node.from * lanes_, 1);
+      __builtin_prefetch(update.outputs + update.count * gated_stride_, 1);
       for (int i = 0; node.product >= 0 && i < width; i += kLineFloats) {
-        __builtin_prefetch(table + node.product * width + i, 0, 2);
+        __builtin_prefetch(table + node.product * width + i);
       }
     }
     recurrent.multiply(panel, parent_rows_ + update.first_parent, targets, height, next);
@@ -170,7 +171,13 @@ void LstmLayer::pack_if_complete(Range panels, int rows) {
   std::atomic<int>& done = panels_done_[block].count;
   if ((done += panels.size()) < std::min(block_panels, panels_ - block * block_panels)) return;
   done.store(0, std::memory_order_relaxed);
-  for (int i = 0; i < rows; ++i) packed_gated_.pack_block(i, block, gated_ + i * gated_stride_);
+  for (int i = 0; i < rows; ++i) {
+    // The weights that streamed by have pushed these cells out of L2.
+    const float* const later =
+        gated_ + std::min(i + 2, rows - 1) * gated_stride_ + block * kBlockDepth;
+    for (int at = 0; at < kBlockDepth; at += kLineFloats) __builtin_prefetch(later + at);
+    packed_gated_.pack_block(i, block, gated_ + i * gated_stride_);
+  }
 }
 
 int LstmLayer::project(const LayerCall& call, const Group& group) {

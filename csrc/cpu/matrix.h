@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "arena.h"
 #include "kernels.h"
@@ -22,7 +23,8 @@ struct Span {
 class Matrix {
  public:
   // The outputs are `gates` (1, 2 or 4) equal runs, whose vectors take turns in a panel.
-  // `bias` has one value for each output, or is null.
+  // `bias` has one value for each output, or is null. With kFloat24 this is a float32 matrix, and
+  // each block of each panel is held in three bytes if that keeps float32's accuracy.
   Matrix(const Kernels& kernels, Precision precision, const MatrixView& weights, const float* bias,
          int gates, std::shared_ptr<Arena> arena, const Team& team);
 
@@ -38,6 +40,8 @@ class Matrix {
   int panels() const { return panels_; }
   int blocks() const { return blocks_; }
   int panel_width() const { return kPanelVectors * kernels_.lanes; }
+
+  size_t weight_bytes() const;
 
   // An odd number of cache lines, so that rows spread over the cache's sets.
   ptrdiff_t packed_row_bytes() const { return blocks_ * product().block_bytes | kCacheLine; }
@@ -63,6 +67,14 @@ class Matrix {
   void multiply_plainly(const float* rows, int count, float* products) const;
 
  private:
+  // One block of one panel.
+  struct Block {
+    char* weights;
+    float* scales;  // scale_floats() of them, or null
+    int bytes;
+    bool three_bytes;
+  };
+
   // Where each word of one output lies in a block.
   struct Places {
     int first, width, within_run;  // the last is a mask
@@ -75,28 +87,25 @@ class Matrix {
     return {column * product().words_together, panel_width(), product().words_together - 1};
   }
   int words_for(int inputs) const {
-    return round_up(divide_up(inputs, product().depth),
-                    product().start_sums ? 4 : product().words_together);
+    return round_up(divide_up(inputs, product().depth), product().word_multiple);
   }
   size_t scale_floats() const { return panel_width() * (product().start_sums ? 2 : 1); }
   int depth(int block) const { return std::min(kBlockDepth, inputs_ - block * kBlockDepth); }
   int words(int block) const { return block + 1 < blocks_ ? block_words_ : last_words_; }
-  ptrdiff_t offset(int panel, int block) const;
-  float* scales(int panel, int block) const;
+  const Block& at(int panel, int block) const { return stored_[block * panels_ + panel]; }
+  void round_to_three_bytes(const Team& team);
   int output_at(int panel, int column) const;  // -1 for padding
   void pack_block(const MatrixView& weights, int panel, int block);
   void unpack_block(float* weights, int panel, int block) const;
 
   const Kernels& kernels_;
-  const Product& product_;
   Precision precision_;
+  const Product& product_;
   int outputs_, inputs_, gates_, panels_, blocks_;
   int block_words_, last_words_;  // kept, as dividing for every tile would show
-  ptrdiff_t panel_bytes_;
   std::shared_ptr<Arena> arena_;
-  char* weights_;
-  float* scales_ = nullptr;  // (panels, blocks, scale_floats())
-  float* bias_ = nullptr;    // (panels, panel width)
+  std::vector<Block> stored_;  // (blocks, panels)
+  float* bias_ = nullptr;      // (panels, panel width)
 };
 
 using SharedMatrix = std::shared_ptr<Matrix>;

@@ -13,6 +13,8 @@
 #if defined(__linux__)
 #include <sched.h>
 #include <sys/auxv.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #elif defined(__APPLE__)
 #include <sys/sysctl.h>
 #endif
@@ -59,6 +61,15 @@ int current_core() {
   return core.Group << 8 | core.Number;
 #else
   return -1;
+#endif
+}
+
+bool ask_to_use_amx() {
+#if defined(__x86_64__) && defined(__linux__)
+  // ARCH_REQ_XCOMP_PERM and XFEATURE_XTILEDATA, which older headers lack.
+  return syscall(SYS_arch_prctl, 0x1023L, 18L) == 0;
+#else
+  return false;
 #endif
 }
 

@@ -17,6 +17,9 @@ int current_core();
 // Does nothing where there is no fork.
 void call_in_forked_child(void (*handler)());
 
+// Linux lets a process use AMX only once it has asked. False if it refuses, and on other systems.
+bool ask_to_use_amx();
+
 struct ArmFeatures {
   bool dot, i8mm, bf16;
 };

@@ -16,7 +16,8 @@ _X86_FLAGS = {
     "avx512": _AVX512,
     "avx512_vnni": [*_AVX512, "-mavx512vnni"],
     "avx512_bf16": [*_AVX512, "-mavx512vnni", "-mavx512bf16"],
-    "avx512_amd": [*_AVX512, "-mavx512vnni", "-mavx512bf16", "-DELMO_FAST_WINOGRAD"],
+    "avx512_amd": [*_AVX512, "-mavx512vnni", "-mavx512bf16", "-DELMO_FAST_AMD"],
+    "avx512_amx": [*_AVX512, "-mavx512vnni", "-mavx512bf16", "-DELMO_FAST_AMX"],
 }
 _ARM_FLAGS = {
     "neon_dot": ["-march=armv8.2-a+dotprod"],
@@ -26,6 +27,7 @@ _ARM_FLAGS = {
 _NEW_INSTRUCTIONS = {
     "-mavxvnni": "{vex} vpdpbusd %ymm0, %ymm0, %ymm0",
     "-mavx512bf16": "vdpbf16ps %zmm0, %zmm0, %zmm0",
+    "-DELMO_FAST_AMX": "tdpbsud %tmm2, %tmm1, %tmm0",
     "-march=armv8.2-a+dotprod": "sdot v0.4s, v0.16b, v0.16b",
     "-march=armv8.2-a+dotprod+i8mm": "smmla v0.4s, v0.16b, v0.16b",
     "-march=armv8.2-a+dotprod+i8mm+bf16": "bfmmla v0.4s, v0.8h, v0.8h",

@@ -175,7 +175,9 @@ TokenEncoder::TokenEncoder(std::vector<float> table, int char_dim,
   const Kernels& kernels = projection_->kernels();
   for (const SharedMatrix& filter : filters_) {
     require(filter && &filter->product() == &kernels.products[kFloat32] && filter->gates() == 1 &&
-                filter->inputs() % char_dim == 0,
+                filter->inputs() % char_dim == 0 &&
+                filter->weight_bytes() ==
+                    size_t{4} * filter->panels() * filter->panel_width() * filter->inputs(),
             "a filter must be (channels, width x E), in float32 and one gate");
     for (int panel = 0, width = filter->panel_width(); panel < filter->panels(); ++panel) {
       filter_panels_.push_back({filter.get(), panel, channels_ + panel * width,

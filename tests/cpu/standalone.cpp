@@ -76,8 +76,9 @@ int main(int count, char** arguments) {
   encoder.check(tokens);
   encoder.run(tokens, team);
 
-  const LstmWeights weights{matrix(4 * C, P, 4, precision), matrix(4 * C, P, 4, precision),
-                            matrix(P, C, 1, precision)};
+  const Precision of_steps = precision == kFloat32 ? kFloat24 : precision;
+  const LstmWeights weights{matrix(4 * C, P, 4, precision), matrix(4 * C, P, 4, of_steps),
+                            matrix(P, C, 1, of_steps)};
   const BiLstm lstm({weights, weights, weights, weights}, {true, 1, 1, 1 << 20});
   constexpr int kRows = 30, kPositions = kRows + 9 + 4 + 3 + 2 + 1;
   const auto hidden = floats(4 * P, 1), cell = floats(4 * C, 1);

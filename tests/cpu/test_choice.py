@@ -10,7 +10,7 @@ import pytest
 from benchmarks.seeded import seeded_model
 from elmo_fast import BackendError, Encoder, backends
 from elmo_fast.backends import choice
-from elmo_fast.backends.cpu import CpuBackend, extension, isa
+from elmo_fast.backends.cpu import CpuBackend, amx, extension, isa
 from elmo_fast.cli import main
 from tests.support.models import TINY
 
@@ -30,7 +30,7 @@ def test_auto_takes_the_fastest(tiny_model, monkeypatch):
     monkeypatch.delenv(isa.VARIABLE, raising=False)
     encoder = Encoder(tiny_model, device="cpu")
     assert (encoder.backend, encoder.compute_type) == ("cpu", "float32")
-    assert encoder._engine.backend.isa == isa.supported()[-1]
+    assert encoder._engine.backend.isa == [n for n in isa.supported() if n != amx.NAME][-1]
 
 
 def test_an_unknown_instruction_set_stops_even_auto(tiny_model, monkeypatch):

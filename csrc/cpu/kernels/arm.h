@@ -26,7 +26,7 @@ struct Int16Dot : Int16Rows {
 #if defined(__ARM_FEATURE_MATMUL_INT8)
 // A last word that a row does not fill meets weights of zero.
 struct Int8Dot : Int8Rows<0> {
-  static constexpr int kRows = kFusedRows, kWordsTogether = 2;
+  static constexpr int kRows = kFusedRows, kWordsTogether = 2, kWordMultiple = 2;
 
   static ELMO_FAST_INLINE Sum add(Sum sum, Ints row, Ints weights) {
     return (Sum)vmmlaq_s32((int32x4_t)sum, (int8x16_t)row, (int8x16_t)weights);
@@ -47,7 +47,7 @@ using Int8Dot = FloatDot<4>;
 #if defined(__ARM_FEATURE_BF16_VECTOR_ARITHMETIC)
 struct Bfloat16Dot : Defaults {
   using Sum = Floats;
-  static constexpr int kRows = kFusedRows, kDepth = 2, kWordsTogether = 2;
+  static constexpr int kRows = kFusedRows, kDepth = 2, kWordsTogether = 2, kWordMultiple = 2;
 
   static ELMO_FAST_INLINE Sum add(Sum sum, Ints row, Ints weights) {
     return vbfmmlaq_f32(sum, (bfloat16x8_t)row, (bfloat16x8_t)weights);

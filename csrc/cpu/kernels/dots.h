@@ -24,8 +24,10 @@ struct Defaults {
   static constexpr int kHeader = 0;  // bytes before them, which hold a `RowHeader`
   static constexpr int kWeightOffset = 0;   // as in `Product`
   static constexpr int kWordsTogether = 1;  // as in `Product`
-  static constexpr bool kUnrolled = false, kWinograd = false;
+  static constexpr int kWordMultiple = 1;   // as in `Product`
+  static constexpr bool kUnrolled = false, kWinograd = false, kThreeBytes = false;
   static constexpr decltype(Product::start_sums) start_sums = nullptr;
+  static constexpr decltype(Product::multiply_many) multiply_many = nullptr;
   static constexpr int kWideRows = kMaxTileRows;  // a higher tile takes half a panel at a time
 
   static ELMO_FAST_INLINE Ints row(const char* word) { return broadcast(load<int32_t>(word)); }

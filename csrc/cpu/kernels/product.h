@@ -4,7 +4,7 @@
 // does not depend on its company.
 #pragma once
 
-#include "dots.h"
+#include "float24.h"
 
 namespace elmo_fast::cpu::ELMO_FAST_ISA {
 
@@ -18,6 +18,13 @@ ELMO_FAST_INLINE ptrdiff_t one_index(ptrdiff_t at) {
   return at;
 }
 
+#if defined(ELMO_FAST_AMD)
+constexpr int kPrefetchLocality =
+    3;  // into L1, which keeps more reads in flight on these processors
+#else
+constexpr int kPrefetchLocality = 2;  // into L2
+#endif
+
 // Brings `Tile::prefetch` into cache as a tile goes through its words.
 template <typename Dot, int kRows, int kVectors>
 class Prefetcher {
@@ -30,10 +37,11 @@ class Prefetcher {
   template <int kWords>
   ELMO_FAST_INLINE void pass() {
     // A low tile reads so fast that a second stream only takes bandwidth from the first.
-    if (kRows < 4 && kRows < Dot::kRows && kVectors == kPanelVectors) return;
+    // Three-byte weights come with their own next lines to fetch, which is no second stream.
+    if (!Dot::kThreeBytes && kRows < 4 && kRows < Dot::kRows && kVectors == kPanelVectors) return;
     fetch(0);
     if (kWords * step_ > kCacheLine) {  // only where few tiles share the fetching
-      constexpr int kBytes = kWords * kVectors * kVectorBytes;
+      constexpr int kBytes = kWords * (Dot::kThreeBytes ? 3 : kVectors) * kVectorBytes;
       ELMO_FAST_UNROLL for (int at = kCacheLine; at < kBytes; at += kCacheLine) fetch(at);
     }
     ahead_ += kWords * step_;
@@ -41,7 +49,7 @@ class Prefetcher {
 
  private:
   ELMO_FAST_INLINE void fetch(int at) const {
-    __builtin_prefetch(reinterpret_cast<const void*>(ahead_ + at), 0, 2);
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead_ + at), 0, kPrefetchLocality);
   }
 
   const ptrdiff_t step_;
@@ -90,6 +98,34 @@ ELMO_FAST_INLINE void sum_words(const Tile& tile, int first_vector, const char* 
     prefetcher.template pass<1>();
     add_word();
   } while ((at = one_index(at)) < end);
+}
+
+// The same for weights of three bytes.
+template <typename Dot, int kRows>
+ELMO_FAST_INLINE void sum_float24(const Tile& tile, const char* (&rows)[kRows],
+                                  Floats (&sums)[kRows][kPanelVectors]) {
+  ELMO_FAST_UNROLL for (int r = 0; r < kRows; ++r) {
+    ELMO_FAST_UNROLL for (Floats& sum : sums[r]) sum = Floats{};
+  }
+  Prefetcher<Dot, kRows, kPanelVectors> prefetcher(tile, 0);
+  const char* panel = tile.weights;
+  float* copy = tile.copy;
+  const ptrdiff_t end = 4 * tile.words;
+  for (ptrdiff_t at = 0; at < end; at = one_index(at + 4), panel += kFloat24WordBytes) {
+    prefetcher.template pass<1>();
+    Floats weights[kPanelVectors];
+    read_float24_word(panel, weights);
+    ELMO_FAST_UNROLL for (int r = 0; r < kRows; ++r) {
+      const Ints row = Dot::row(rows[r] + at);
+      ELMO_FAST_UNROLL for (int v = 0; v < kPanelVectors; ++v) {
+        sums[r][v] = Dot::add(sums[r][v], row, weights[v]);
+      }
+    }
+    if constexpr (Dot::kWritesCopy) {
+      ELMO_FAST_UNROLL for (int v = 0; v < kPanelVectors; ++v) store(copy + v * kLanes, weights[v]);
+      copy += kPanelWidth;
+    }
+  }
 }
 
 // The same by Winograd's product.
@@ -154,6 +190,29 @@ ELMO_FAST_INLINE void sum_pairs(const Tile& tile, const char* (&rows)[kRows],
 ELMO_FAST_INLINE Floats to_floats(Floats sums) { return sums; }
 ELMO_FAST_INLINE Floats to_floats(Bits sums) { return __builtin_convertvector((Ints)sums, Floats); }
 
+// Scales one row's sums, from `first_vector` on, and writes them with the addend.
+template <typename Dot, int kVectors>
+ELMO_FAST_INLINE void finish_row(const Tile& tile, const char* row, float* output, int first_vector,
+                                 const typename Dot::Sum (&sums)[kVectors]) {
+  const int first = first_vector * kLanes;
+  const float* const addend = tile.accumulate ? output : tile.bias;
+  Floats results[kVectors];
+  ELMO_FAST_UNROLL for (int v = 0; v < kVectors; ++v) {
+    results[v] = to_floats(sums[v]);
+    // The weights' scale comes first: a huge row's would overflow, though the result does not.
+    if (Dot::kHeader != 0 || tile.scales) results[v] *= load(tile.scales + first + v * kLanes);
+    if (Dot::kHeader != 0) results[v] *= load<RowHeader>(row).scale;
+  }
+  if (addend) {
+    ELMO_FAST_UNROLL for (int v = 0; v < kVectors; ++v) {
+      results[v] += load(addend + first + v * kLanes);
+    }
+  }
+  ELMO_FAST_UNROLL for (int v = 0; v < kVectors; ++v) {
+    store(output + first + v * kLanes, results[v]);
+  }
+}
+
 // The tile's kVectors vectors of outputs from `first_vector` on.
 template <typename Dot, int kRows, int kVectors>
 __attribute__((noinline)) void multiply_tile(const Tile& tile, int first_vector) {
@@ -163,6 +222,8 @@ __attribute__((noinline)) void multiply_tile(const Tile& tile, int first_vector)
   typename Dot::Sum sums[kRows][kVectors];
   if constexpr (Dot::kWinograd) {
     sum_quads<Dot>(tile, rows, sums);
+  } else if constexpr (Dot::kThreeBytes) {
+    sum_float24<Dot>(tile, rows, sums);
   } else if constexpr (Dot::kWordsTogether == 2) {
     sum_pairs<Dot>(tile, rows, sums);
   } else {
@@ -173,27 +234,9 @@ __attribute__((noinline)) void multiply_tile(const Tile& tile, int first_vector)
     ELMO_FAST_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = concealed(sums[r][v]);
   }
 
-  const int first = first_vector * kLanes;
-  const float *const scales = tile.scales, *const bias = tile.bias;
-  const bool accumulate = tile.accumulate;
+  const Tile copy = tile;  // or every store would force a reload
   ELMO_FAST_UNROLL for (int r = 0; r < kRows; ++r) {
-    float* const output = tile.outputs[r];
-    const float* const addend = accumulate ? output : bias;
-    Floats results[kVectors];
-    ELMO_FAST_UNROLL for (int v = 0; v < kVectors; ++v) {
-      results[v] = to_floats(sums[r][v]);
-      // The weights' scale first: a huge row's would overflow, though the result does not.
-      if (Dot::kHeader != 0 || Dot::kDepth == 4) results[v] *= load(scales + first + v * kLanes);
-      if (Dot::kHeader != 0) results[v] *= load<RowHeader>(rows[r]).scale;
-    }
-    if (addend) {
-      ELMO_FAST_UNROLL for (int v = 0; v < kVectors; ++v) {
-        results[v] += load(addend + first + v * kLanes);
-      }
-    }
-    ELMO_FAST_UNROLL for (int v = 0; v < kVectors; ++v) {
-      store(output + first + v * kLanes, results[v]);
-    }
+    finish_row<Dot>(copy, rows[r], copy.outputs[r], first_vector, sums[r]);
   }
 }
 

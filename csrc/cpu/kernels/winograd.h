@@ -15,6 +15,7 @@ template <typename Plain>
 struct Winograd : Plain {
   using Sum = typename Plain::Sum;
   static constexpr int kRows = kFusedRows - 1;  // the additions take registers
+  static constexpr int kWordMultiple = 4;
   static constexpr bool kWinograd = true;
 
   static ELMO_FAST_INLINE Sum add_product(Sum sum, Ints a, Ints b) {

@@ -19,14 +19,18 @@ from elmo_fast.model.vocabulary import TokenIds
 if TYPE_CHECKING:
     from elmo_fast._cpu import BiLstm, Matrix, Packer, TokenEncoder
 
-# Of the highway layers and of the token projection. The token encoder's values are unbounded, and
-# its error reaches every layer, so it has no int8. Its filters stay in float32.
+# For each compute type, the types of the highway layers and of the token projection. The token
+# encoder's values are unbounded and its error reaches every layer, so it never uses int8. Its
+# filters always stay in float32.
 _TOKEN_ENCODER_TYPES = {
     "float32": ("float32", "float32"),
     "int16": ("int16", "float32"),
     "bfloat16": ("bfloat16", "float32"),
     "int8": ("int16", "int16"),
 }
+# A few rows are bound by reading the two matrices that every step needs. So float32 holds those in
+# three bytes for each weight, wherever that keeps its accuracy.
+_STEP_TYPES = {"float32": "float24"}
 _INPUT_PRODUCT_BYTES = 96 << 20
 _BATCH_OUTPUT_BYTES = 136 << 20
 _BATCH_STATE_BYTES = 112 << 20
@@ -44,7 +48,7 @@ class CpuBackend(Backend):
         self.config, self.device, self.compute_type = config, device, compute_type
         self.arrays = NumpyArrays()
         self.limits = _limits(config)
-        self.isa = isa.chosen()
+        self.isa = isa.chosen(compute_type)
         warn_if_pinned()
 
         native = extension.load()
@@ -110,11 +114,11 @@ class CpuBackend(Backend):
         return table, filters, config.activation == "tanh", highways, projection
 
     def _pack_lstm(self, weights: names.Weights, lstm: names.LstmNames) -> "tuple[Matrix, ...]":
-        precision = self.compute_type
+        of_steps = _STEP_TYPES.get(self.compute_type, self.compute_type)
         return (
-            self._pack(weights, lstm.input, lstm.bias, precision, gates=4),
-            self._pack(weights, lstm.recurrent, None, precision, gates=4),
-            self._pack(weights, lstm.projection, None, precision, gates=1),
+            self._pack(weights, lstm.input, lstm.bias, self.compute_type, gates=4),
+            self._pack(weights, lstm.recurrent, None, of_steps, gates=4),
+            self._pack(weights, lstm.projection, None, of_steps, gates=1),
         )
 
     def _pack(
