@@ -9,10 +9,12 @@ from itertools import chain
 
 from benchmarks.workload import LATENCY_TOKENS, Text, count_tokens
 from elmo_fast.backends.cpu import extension
-from elmo_fast.backends.cpu.isa import chosen, supported
+from elmo_fast.backends.cpu.isa import chosen
 from elmo_fast.model.config import Config
 
 WEIGHT_BYTES = {"float32": 4, "int16": 2, "bfloat16": 2, "int8": 1}
+# float32 holds the recurrent and projection weights, which every step reads, in three bytes.
+STEP_WEIGHT_BYTES = WEIGHT_BYTES | {"float32": 3}
 
 
 def flop_per_token(config: Config, text: Text) -> float:
@@ -35,31 +37,27 @@ def flop_per_token(config: Config, text: Text) -> float:
     return 2 * (per_token + (convolutions + per_distinct * len(distinct)) / count_tokens(text))
 
 
-def multiply_add_rate(compute_type: str, isa: str | None = None) -> float:
+def multiply_add_rate(compute_type: str) -> float:
     """One short probe of the operations per second on one thread. A multiply-add counts as two.
 
     Winograd's product does some of its work in the adders, and can pass this rate.
     """
-    return extension.load().multiply_add_rate(isa or chosen(), compute_type)
+    return extension.load().multiply_add_rate(chosen(compute_type), compute_type)
 
 
-def peak_rate(compute_type: str, threads: int, isa: str | None = None, probes: int = 50) -> float:
-    """Operations per second. A low peak would flatter us, so: threads times the best probe."""
-    return threads * max(multiply_add_rate(compute_type, isa) for _ in range(probes))
+def peak_rate(compute_type: str, threads: int, probes: int = 50) -> float:
+    """Operations per second. A low peak would flatter us, so this takes the best probe."""
+    return threads * max(multiply_add_rate(compute_type) for _ in range(probes))
 
 
-def throughput_limit(
-    config: Config, text: Text, compute_type: str, threads: int, isa: str | None = None
-) -> float:
+def throughput_limit(config: Config, text: Text, compute_type: str, threads: int) -> float:
     """Tokens per second, from a peak that is measured now."""
-    return peak_rate(compute_type, threads, isa) / flop_per_token(config, text)
+    return peak_rate(compute_type, threads) / flop_per_token(config, text)
 
 
 def best_read_rate(working_set: int, threads: int, probes: int = 5) -> float:
     """Bytes per second, when each thread reads its share of the working set over and over."""
-    return max(
-        extension.load().read_rate(supported()[-1], working_set, threads) for _ in range(probes)
-    )
+    return max(extension.load().read_rate(chosen(), working_set, threads) for _ in range(probes))
 
 
 def latency_limit(
@@ -76,7 +74,7 @@ def latency_limit(
     """
     width = WEIGHT_BYTES[compute_type]
     lstms = 2 * config.lstm_layers
-    step = width * _step_weights(config)
+    step = STEP_WEIGHT_BYTES[compute_type] * _step_weights(config)
     filters = config.char_dim * sum(span * channels for span, channels in config.filters)
     rest = width * (filters + _dense_token_weights(config) + lstms * _input_weights(config))
     stepping = tokens * lstms * step / read_rate(step, threads)

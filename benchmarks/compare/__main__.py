@@ -71,19 +71,14 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _plan(arguments: argparse.Namespace) -> Iterator[tuple[str, Engine, list[str]]]:
-    """The trained model is for the error alone, and the first size alone is also forced to AVX2."""
+    """The rows to measure, each with its scenarios. The trained model gives only its error."""
     for pattern in arguments.engine:
         if not any(fnmatch(name, pattern) for name in ENGINES):
             raise ValueError(f"--engine {pattern} matches none of {', '.join(ENGINES)}")
-    when_forced = [name for name in arguments.scenario if name in ("latency", "bulk")]
     for size in dict.fromkeys(arguments.size):
         for name, engine in ENGINES.items():
-            if not any(fnmatch(name, pattern) for pattern in arguments.engine):
-                continue
-            if not engine.isa:
+            if any(fnmatch(name, pattern) for pattern in arguments.engine):
                 yield size, engine, [] if size == DEMO else arguments.scenario
-            elif when_forced and size == arguments.size[0] != DEMO:
-                yield size, engine, when_forced
 
 
 def _measure(
@@ -94,7 +89,7 @@ def _measure(
 
     setup = {
         "machine": machine.describe(),
-        "isa": isa.chosen(),
+        "isa": isa.chosen("int8"),
         "threads": arguments.threads,
         "text": describe_text(arguments.text.name if arguments.text else "generated", text),
     }

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from benchmarks.workload import Text
-from elmo_fast.encoder import Encoder, engine_of
+from elmo_fast.encoder import Encoder
 
 OURS = "elmo_fast"
 
@@ -37,13 +37,12 @@ class ElmoFast:
 
     def __init__(self, folder: Path, compute_type: str) -> None:
         self._encoder = Encoder(folder, backend="cpu", compute_type=compute_type)
-        self.isa = getattr(engine_of(self._encoder).backend, "isa", None)
 
     def set_threads(self, threads: int) -> None:
         torch.set_num_threads(threads)
 
     def clear_cache(self) -> None:
-        engine_of(self._encoder).clear_cache()
+        self._encoder._engine.clear_cache()  # noqa: SLF001
 
     def embed(self, sentences: Text) -> Sequence[np.ndarray]:
         return self._encoder.embed(sentences)
@@ -70,19 +69,14 @@ LIBRARIES = {
 class Engine:
     library: str
     compute_type: str
-    isa: str = ""  # the instruction set that it is held to, if any
 
     @property
     def name(self) -> str:
-        return "-".join(filter(None, (self.library, self.compute_type, self.isa)))
+        return f"{self.library}-{self.compute_type}"
 
     @property
     def title(self) -> str:
         return LIBRARIES[self.library].title
-
-    @property
-    def type_label(self) -> str:
-        return ", ".join(filter(None, (self.compute_type, self.isa.upper())))
 
     def runner_class(self) -> Callable[[Path, str], Runner]:
         module, _, name = LIBRARIES[self.library].runner.partition(":")
@@ -101,9 +95,5 @@ ENGINES = {
         Engine("pytorch", "bfloat16"),
         Engine(OURS, "int8"),
         Engine("onnxruntime", "int8"),
-        Engine(OURS, "float32", "avx2"),
-        Engine("pytorch", "float32", "avx2"),
-        Engine(OURS, "int16", "avx2"),
-        Engine(OURS, "int8", "avx2"),
     )
 }

@@ -27,9 +27,7 @@ def draw(results: Results, size: str, path: Path) -> None:
         _bars(right, engines, times, [ratio(results.latency_limit(size, e), 1e-3) for e in engines])
         right.set_title("One 20-token sentence, ms (less is better)")
 
-        labels = [
-            f"{e.title}, {e.compute_type}{' (AMX)' * results.may_use_amx(e)}" for e in engines
-        ]
+        labels = [f"{engine.title}, {engine.compute_type}" for engine in engines]
         left.set_yticks(range(len(engines)), labels)
         left.invert_yaxis()
         figure.supxlabel(f"{caption(results, size)}. Red marks are the hardware's limits.", size=9)

@@ -65,13 +65,9 @@ class Results:
         """The scenarios in `figures` replace the row's own, and its others stay."""
         self.rows.setdefault(size, {}).setdefault(engine.name, {}).update(figures)
 
-    def engines(self, size: str, scenario: str, isa: str | None = "") -> list[Engine]:
-        """Those that have this scenario's figures, held to that set or, for None, to any."""
-        return [
-            engine
-            for engine in ENGINES.values()
-            if isa in (None, engine.isa) and self.get(size, engine, scenario)
-        ]
+    def engines(self, size: str, scenario: str) -> list[Engine]:
+        """The engines that have figures for this scenario."""
+        return [engine for engine in ENGINES.values() if self.get(size, engine, scenario)]
 
     def get(self, size: str, engine: Engine, *keys: str) -> Any:
         """A figure, or None if it was not measured."""
@@ -81,18 +77,19 @@ class Results:
         return value
 
     def peak_rate(self, engine: Engine) -> float | None:
-        """The highest that any probe saw, for a low one would flatter."""
+        """The highest rate that any probe saw, because a low peak would flatter every engine."""
         rates = [
             self.get(size, other, "bulk", "peak_rate")
             for size in self.rows
-            for other in self.engines(size, "bulk", None)
-            if (other.compute_type, other.isa) == (engine.compute_type, engine.isa)
+            for other in self.engines(size, "bulk")
+            if other.compute_type == engine.compute_type
         ]
         return max(rates, default=None)
 
     def throughput_limit(self, size: str, engine: Engine) -> float | None:
-        flop = self.get(size, engine, "bulk", "flop_per_token")
-        return None if self.may_use_amx(engine) else ratio(self.peak_rate(engine), flop)
+        if engine.compute_type == "bfloat16" and self.setup["machine"]["amx"]:
+            return None  # our kernels cannot probe the peak of AMX in this type
+        return ratio(self.peak_rate(engine), self.get(size, engine, "bulk", "flop_per_token"))
 
     def throughput_share(self, size: str, engine: Engine) -> float | None:
         rate = self.get(size, engine, "bulk", "tokens_per_second")
@@ -104,11 +101,6 @@ class Results:
     def latency_multiple(self, size: str, engine: Engine) -> float | None:
         median = self.get(size, engine, "latency", "1", "median")
         return ratio(median, self.latency_limit(size, engine))
-
-    def may_use_amx(self, engine: Engine) -> bool:
-        """Its matrix units are not what the peak is probed on, and we do not use them."""
-        reduced_peer = engine.library != OURS and engine.compute_type != "float32"
-        return reduced_peer and self.setup["machine"]["amx"]
 
     def disturbed(self, size: str, engine: Engine) -> bool:
         parts = self.rows[size][engine.name].values()

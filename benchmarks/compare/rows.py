@@ -21,12 +21,6 @@ _TUNED_ALLOCATOR = (
     "glibc.malloc.hugetlb=1:glibc.malloc.mmap_threshold=33554432:"
     "glibc.malloc.trim_threshold=268435456"
 )
-_AVX2_ONLY = {
-    "ELMO_FAST_CPU_ISA": "avx2",
-    "ATEN_CPU_CAPABILITY": "avx2",
-    "ONEDNN_MAX_CPU_ISA": "AVX2",
-    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
-}
 
 
 class RowError(RuntimeError):
@@ -35,11 +29,8 @@ class RowError(RuntimeError):
 
 def unavailable_reason(engine: Engine) -> str | None:
     """Why this machine cannot run the engine, if it cannot."""
-    from elmo_fast.backends.cpu import isa
     from elmo_fast.training.muon import has_bfloat16
 
-    if engine.isa and engine.isa not in isa.supported():
-        return f"this processor has no {engine.isa}"
     needs_onednn = (engine.library, engine.compute_type) == ("pytorch", "bfloat16")
     if needs_onednn and not has_bfloat16():
         return "oneDNN has no bfloat16 on this processor"
@@ -66,7 +57,7 @@ def measure(size: str, engine: Engine, text: Text, scenarios: list[str], effort:
                 pass
 
     def peak() -> float:
-        return limits.peak_rate(engine.compute_type, effort.threads, engine.isa)
+        return limits.peak_rate(engine.compute_type, effort.threads)
 
     peak_before = peak() if "bulk" in scenarios else 0.0
     watch, others = Stopwatch(), machine.others_seconds()
@@ -76,7 +67,7 @@ def measure(size: str, engine: Engine, text: Text, scenarios: list[str], effort:
     if "bulk" in scenarios:
         figures["bulk"]["peak_rate"] = max(peak_before, peak())
         figures["bulk"]["flop_per_token"] = limits.flop_per_token(SIZES[size], text)
-    if "latency" in scenarios and engine.library == OURS and not engine.isa:
+    if "latency" in scenarios and engine.library == OURS:
         figures["latency"]["1"]["limit"] = limits.latency_limit(
             SIZES[size], engine.compute_type, effort.threads
         )
@@ -93,8 +84,6 @@ def _interpreter(engine: Engine) -> Path:
 
 def _run_worker(engine: Engine, job: Job) -> Figures:
     variables = allennlp_env.child_environment() | {"OMP_NUM_THREADS": str(job.effort.threads)}
-    if engine.isa:
-        variables |= _AVX2_ONLY
     if engine.library in ("pytorch", "onnxruntime"):
         variables["GLIBC_TUNABLES"] = _TUNED_ALLOCATOR
     with tempfile.TemporaryDirectory() as folder:

@@ -36,7 +36,6 @@ def _other_tables(results: Results) -> dict[str, str]:
     return {
         "Latency": _latency(results),
         "Lead over the peers": _leads(results),
-        "Forced to AVX2": _forced(results),
         "Loading, memory and error": _footprint(results),
         "The limits": _limits(results),
     }
@@ -48,7 +47,7 @@ def _sections(results: Results, sections: dict[str, str]) -> str:
 
 
 def headline(results: Results) -> str:
-    """The largest size, in one table."""
+    """Every engine on the largest size, fastest first."""
     size = next(iter(sizes(results)), "")
     allennlp = results.get(size, ENGINES["allennlp-float32"], *_RATE)
     headings = "Tokens/s", "Times AllenNLP", "Of the limit", "One sentence, ms"
@@ -63,7 +62,7 @@ def headline(results: Results) -> str:
             _number(results.throughput_share(size, engine), ".0%"),
             _milliseconds(results.get(size, engine, *_LATENCY)),
         ),
-        isa=None,
+        ranked=True,
     )
     return f"{table}\n\n{caption(results, size)}.{_notes(table)}" if table else ""
 
@@ -162,7 +161,7 @@ def _leads(results: Results) -> str:
             ratio(*((own, theirs) if keys[-1] == "tokens_per_second" else (theirs, own)))
             for peer in results.engines(size, keys[0])
             if peer.library != OURS and peer.compute_type == ours.compute_type
-            if not results.may_use_amx(peer) and (theirs := results.get(size, peer, *keys))
+            if (theirs := results.get(size, peer, *keys))
         ]
         return _number(min(filter(None, leads), default=None), ".2f")
 
@@ -182,29 +181,6 @@ def _leads(results: Results) -> str:
     table = _table(headings, [row for row in rows if any(row[2:])], labels=2)
     intro = "Our speed over that of the best peer of the same type. Below 1, the peer is ahead."
     return table and f"{intro}\n\n{table}"
-
-
-def _forced(results: Results) -> str:
-    rows = []
-    for size in sizes(results):
-        for engine in results.engines(size, "load", "avx2"):
-            free = Engine(engine.library, engine.compute_type)
-            rate, latency = (results.get(size, engine, *keys) for keys in (_RATE, _LATENCY))
-            rows.append(
-                (
-                    size,
-                    engine.title + _mark(results, size, engine),
-                    engine.compute_type,
-                    _number(rate, ",.0f"),
-                    _number(results.throughput_share(size, engine), ".0%"),
-                    _number(ratio(results.get(size, free, *_RATE), rate), ".2f"),
-                    _milliseconds(latency),
-                    _milliseconds(results.get(size, engine, "latency", "1", "p95")),
-                    _number(ratio(latency, results.get(size, free, *_LATENCY)), ".2f"),
-                )
-            )
-    headings = "Size", "Engine", "Type", "Tokens/s", "Of its limit", "Times slower"
-    return _table((*headings, "1 sentence, ms", "95th percentile", "Times slower"), rows, labels=3)
 
 
 def _footprint(results: Results) -> str:
@@ -235,14 +211,14 @@ def _limits(results: Results) -> str:
     rows = [
         (
             size,
-            engine.type_label,
+            engine.compute_type,
             _number(ratio(results.peak_rate(engine), 1e9), ",.0f"),
             _number(ratio(results.get(size, engine, "bulk", "flop_per_token"), 1e6), ".1f"),
             _number(results.throughput_limit(size, engine), ",.0f"),
             _milliseconds(results.get(size, engine, "latency", "1", "limit")),
         )
         for size in sizes(results)
-        for engine in results.engines(size, "load", None)
+        for engine in results.engines(size, "load")
         if engine.library == OURS
     ]
     headings = "Size", "Type", "Peak, Gop/s", "MFLOP a token", "Tokens/s", "1 sentence, ms"
@@ -255,22 +231,21 @@ def _engine_table(
     scenarios: str,
     headings: Sequence[str],
     cells: Callable[[str, Engine], Sequence[str]],
-    isa: str | None = "",
+    ranked: bool = False,
 ) -> str:
-    """A row for each engine that has any of the scenarios. Those that may use AMX stand apart."""
+    """A row for each engine that has any of the scenarios."""
     labels = ("Size", "Engine", "Type")[len(of_sizes) == 1 :]
-    plain: list[Sequence[str]] = []
-    apart: list[Sequence[str]] = []
+    rows = []
     for size in of_sizes:
-        for engine in results.engines(size, "error", isa):
+        engines = results.engines(size, "error")
+        if ranked:
+            engines.sort(key=lambda engine: -(results.get(size, engine, *_RATE) or 0))
+        for engine in engines:
             if any(results.get(size, engine, scenario) for scenario in scenarios.split()):
                 title = f"**{engine.title}**" if engine.library == OURS else engine.title
-                names = size, title + _mark(results, size, engine), engine.type_label
-                row = *names[-len(labels) :], *cells(size, engine)
-                (apart if results.may_use_amx(engine) else plain).append(row)
-    first, second = (_table((*labels, *headings), rows, len(labels)) for rows in (plain, apart))
-    note = "These peers can use this processor's AMX units, which elmo_fast does not:"
-    return "\n\n".join(filter(None, (first, second and note, second)))
+                names = size, title + _mark(results, size, engine), engine.compute_type
+                rows.append((*names[-len(labels) :], *cells(size, engine)))
+    return _table((*labels, *headings), rows, len(labels))
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], labels: int) -> str:

@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 
 from benchmarks import machine
-from benchmarks.compare.engines import ENGINES, LIBRARIES, ElmoFast
+from benchmarks.compare.engines import ENGINES, LIBRARIES
 from benchmarks.compare.scenarios import Effort, Figures, Scenarios
 from benchmarks.loads import LATENCY_SENTENCES, Loads
 from benchmarks.timer import timed
@@ -39,9 +39,6 @@ def measure(job: Job) -> Figures:
     gc.collect()
     load = {"seconds": seconds, "bytes": machine.resident_bytes() - baseline}
 
-    used = runner.isa if isinstance(runner, ElmoFast) else torch.backends.cpu.get_cpu_capability()
-    if engine.isa and str(used).lower() != engine.isa:
-        raise RuntimeError(f"the engine was not forced to {engine.isa}")
     scenarios = Scenarios(runner, engine.compute_type, loads, expected, job.effort)
     # Where nothing is timed, a large error is a finding and not a failure.
     figures = {"error": scenarios.error(enforce=bool(job.scenarios))}
@@ -50,7 +47,7 @@ def measure(job: Job) -> Figures:
     if set(job.scenarios) - {"load"}:
         scenarios.tune_threads()
     if "latency" in job.scenarios:
-        figures["latency"] = scenarios.latency([1] if engine.isa else LATENCY_SENTENCES)
+        figures["latency"] = scenarios.latency(LATENCY_SENTENCES)
     for name, scenario in ("protein", scenarios.protein), ("bulk", scenarios.bulk):
         if name in job.scenarios:
             figures[name] = scenario()

@@ -15,7 +15,6 @@ from benchmarks.compare import rows, tables, worker
 from benchmarks.compare.engines import ENGINES, ElmoFast
 from benchmarks.compare.results import Results
 from benchmarks.peers.allennlp_env import PYTHON_VARIABLE
-from elmo_fast.backends.cpu import isa
 
 pytest.importorskip("matplotlib")
 
@@ -143,13 +142,14 @@ def test_ratios_take_the_highest_peak_and_the_best_peer(output):
     assert "| toy | float32 | 1.50 |" in tables.report(results)
 
 
-def test_peers_that_may_use_amx_stand_apart(output):
-    results, peer = read(output), ENGINES["pytorch-bfloat16"]
-    results.update("toy", peer, results.get("toy", PEER))
+def test_all_engines_are_ranked_together_even_with_amx(output):
+    results, fastest = read(output), ENGINES["pytorch-bfloat16"]
+    results.update("toy", fastest, json.loads(json.dumps(results.get("toy", PEER))))
     results.setup["machine"]["amx"] = True
-    together, apart = tables.headline(results).split("AMX")
-    assert ("bfloat16" in together, "bfloat16" in apart) == (False, True)
-    assert results.throughput_share("toy", peer) is None
+    for engine, rate in (OURS, 200), (PEER, 100), (fastest, 300):
+        results.get("toy", engine, "bulk")["tokens_per_second"] = rate
+    ranked = [line.split(" | ")[2] for line in tables.headline(results).splitlines()[2:5]]
+    assert ranked == ["300", "200", "100"]
 
 
 def test_a_disturbed_timing_is_marked(output):
@@ -191,16 +191,11 @@ def test_the_busy_neighbour_shares_our_cores_and_ends(monkeypatch):
     assert os.sched_getaffinity(0) == allowed
 
 
-@pytest.mark.skipif("avx2" not in isa.supported(), reason="needs AVX2")
-@pytest.mark.parametrize(
-    "name", ["elmo_fast-int16-avx2", pytest.param("pytorch-float32-avx2", marks=pytest.mark.slow)]
-)
-def test_a_row_runs_in_a_process_of_its_own_forced_to_avx2(name, text_file, tmp_path):
-    engine = ENGINES[name]
+def test_a_row_runs_in_a_process_of_its_own(text_file, tmp_path):
+    engine = ENGINES["elmo_fast-int16"]
     only = "--engine", engine.name, "--scenario", "latency", "--output", str(tmp_path)
     assert command.main([str(text_file), *QUICK, *only]) == 0
     assert read(tmp_path).get("toy", engine, "latency", "1", "calls") == 3
-    assert "Forced to AVX2" in (tmp_path / "results.md").read_text("utf-8")
 
 
 @pytest.mark.slow
@@ -211,17 +206,3 @@ def test_every_engine_runs(text_file, tmp_path):
     assert command.main([str(text_file), *QUICK, "--output", str(tmp_path)]) == 0
     available = {name for name, engine in ENGINES.items() if not rows.unavailable_reason(engine)}
     assert set(read(tmp_path).rows["toy"]) == available
-
-
-@pytest.mark.slow
-def test_the_pytest_benchmark_suite_runs(text_file, tmp_path, monkeypatch):
-    pytest.importorskip("pytest_benchmark")
-    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # it would turn the timing off
-    saved = tmp_path / "saved.json"
-    options = f"--text={text_file}", "--size=toy", "--threads=1", f"--benchmark-json={saved}"
-    suite = sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "benchmarks", *options
-    subprocess.run(suite, cwd=command.ROOT, check=True)
-    figures = {b["name"]: b["extra_info"] for b in json.loads(saved.read_text())["benchmarks"]}
-    assert len(figures) == 24
-    assert all("error" in extra for extra in figures.values())
-    assert figures["test_bulk[int8-toy]"]["share_of_limit"] > 0

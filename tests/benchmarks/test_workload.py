@@ -21,14 +21,14 @@ def test_generated_text_is_as_much_work_as_real_text():
 
 
 def test_the_latency_limit_reads_recurrent_weights_at_every_step():
-    rates = {512 * 4096 * 5 * 4: 68e9}  # one LSTM's; any other working set is larger
+    rates = {512 * 4096 * 5 * 3: 68e9}  # one LSTM's; any other working set is larger
 
     def limit(compute_type):
         return limits.latency_limit(
             SIZES["original"], compute_type, 2, read_rate=lambda size, _: rates.get(size, 45e9)
         )
 
-    assert limit("float32") == pytest.approx(0.054, abs=0.0005)
+    assert limit("float32") == pytest.approx(0.0416, abs=0.0005)
     assert limit("int8") == pytest.approx(limit("bfloat16") / 2)
 
 
