@@ -249,10 +249,10 @@ def _engine_table(
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]], labels: int) -> str:
-    """The first so many columns are labels, and the others numbers."""
+    """The first so many columns are labels, and the others numbers. Empty columns are left out."""
     rule = ["---"] * labels + ["--:"] * (len(headings) - labels)
-    lines = [f"| {' | '.join(cells)} |" for cells in (headings, rule, *rows)]
-    return "\n".join(lines) if len(lines) > 2 else ""
+    columns = [column for column in zip(headings, rule, *rows, strict=True) if any(column[2:])]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True))
 
 
 def _notes(table: str) -> str:

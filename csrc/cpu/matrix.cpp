@@ -195,7 +195,7 @@ void Matrix::unpack_block(float* weights, int panel, int block) const {
   const int per_word = product().depth, shift = product().weight_offset;
   const Block& stored = at(panel, block);
   const auto* packed = reinterpret_cast<const uint32_t*>(stored.weights);
-  uint32_t copy[kBlockDepth * kMaxPanelWidth];
+  alignas(kCacheLine) uint32_t copy[kBlockDepth * kMaxPanelWidth];
   if (stored.three_bytes) {
     kernels_.float24.unpack(stored.weights, words(block), stored.scales, copy);
     packed = copy;
