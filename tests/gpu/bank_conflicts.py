@@ -82,7 +82,7 @@ class _Machine:
                 return None
             return {"-": -value, "~": ~value, "!": 1 - value}[operand[0]] & _MASK
         if operand.startswith("0x"):
-            return self._zero + int(operand, 16)
+            return self._zero + (int(operand, 16) & _MASK)
         if scaled := re.fullmatch(r"(R\w+)\.X(\d+)", operand):
             return None if (value := self.read(scaled[1])) is None else value * int(scaled[2])
         known = {"SR_TID.X": self._ids, "SR_LANEID": self._ids % 32}
