@@ -25,7 +25,14 @@ from elmo_fast.occurrences import Occurrences
 from elmo_fast.settings import Settings
 from elmo_fast.text.document import Document
 from elmo_fast.text.prose import split_text
-from elmo_fast.text.sentences import Sentence, Tokenizer, is_one_sentence, tokens_of
+from elmo_fast.text.sentences import (
+    Sentence,
+    Tokenizer,
+    is_from_spacy,
+    is_one_sentence,
+    tokens_of,
+    whitespace_tokens,
+)
 from elmo_fast.text.targets import Targets
 
 if TYPE_CHECKING:
@@ -363,9 +370,12 @@ class Encoder(LoadedModel):
         """An array or a tensor for each record."""
 
         def split(block: Block) -> Iterable[Any]:
+            arrays = block.copies
             if request.on_device:
-                return block.values.split(block.lengths.tolist(), dim=-2)
-            return map(torch.from_numpy, block.copies) if as_tensors else block.copies
+                arrays = block.values.split(block.lengths.tolist(), dim=-2)
+            if any(map(is_from_spacy, set(map(type, block.records)))):
+                arrays = map(_with_zeros_for_whitespace, arrays, block.records)
+            return map(torch.as_tensor, arrays) if as_tensors else arrays
 
         blocks = with_progress(self._engine.embed(records, request), bar)
         yield from chain.from_iterable(map(split, blocks))
@@ -392,6 +402,16 @@ class Encoder(LoadedModel):
 
     def __repr__(self) -> str:
         return self._repr(f"dim={self.dim}, num_layers={self.num_layers}")
+
+
+def _with_zeros_for_whitespace(vectors: Any, sentence: Any) -> Any:
+    """So that there is a row for each token of a spaCy `Doc`."""
+    if not (spaces := whitespace_tokens(sentence)):
+        return vectors
+    shape = *vectors.shape[:-2], len(sentence), vectors.shape[-1]
+    whole = vectors.new_zeros(shape) if torch.is_tensor(vectors) else np.zeros(shape, vectors.dtype)
+    whole[..., np.delete(np.arange(len(sentence)), spaces).tolist(), :] = vectors
+    return whole
 
 
 def _dtype_name(dtype: Any) -> str:

@@ -26,7 +26,7 @@ from elmo_fast.model import Model
 from elmo_fast.model.softmax import Softmax
 from elmo_fast.settings import Settings
 from elmo_fast.sources.names import released_name
-from elmo_fast.text.sentences import Sentence, is_one_sentence
+from elmo_fast.text.sentences import Sentence, is_one_sentence, whitespace_tokens
 
 Substitutes = list[tuple[str, float]]
 
@@ -132,6 +132,7 @@ class LanguageModel(LoadedModel):
     def _blocks(self, sentences: Any, bar: bool = False, pooled: bool = False) -> Iterator[Block]:
         request = self._scorer.request(self._tokenizer(pooled))
         blocks = self._engine.embed(self._checked(sentences, request.tokenizer), request)
+        blocks = blocks if pooled else map(_refuse_whitespace_tokens, blocks)
         return with_progress(blocks, progress_bar(sentences, bar))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -150,6 +151,16 @@ class LanguageModel(LoadedModel):
 
     def __repr__(self) -> str:
         return self._repr(f"words={len(self._softmax.words)}")
+
+
+def _refuse_whitespace_tokens(block: Block) -> Block:
+    """They have no score, so the places of the tokens after them would shift."""
+    for sentence in filter(whitespace_tokens, block.records):
+        raise ValueError(
+            f"{sentence.text!r:.60} has a token of whitespace, which cannot be scored; "
+            "pass [token.text for token in doc if not token.is_space]"
+        )
+    return block
 
 
 def load_with_softmax(

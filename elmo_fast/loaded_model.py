@@ -18,7 +18,13 @@ from elmo_fast.model.weights import DisposableWeights
 from elmo_fast.settings import Settings
 from elmo_fast.text.check import SAMPLE, check_text
 from elmo_fast.text.columns import as_sentences
-from elmo_fast.text.sentences import Sentence, Tokenizer, is_one_sentence, tokens_of
+from elmo_fast.text.sentences import (
+    Sentence,
+    Tokenizer,
+    is_one_sentence,
+    tokens_of,
+    whitespace_tokens,
+)
 
 PICKLE_VERSION = 3
 _SAMPLE_CHARACTERS = 1_000_000  # the most that is read ahead for the check alone
@@ -48,7 +54,10 @@ class LoadedModel:
         """The tokens that `embed` gives vectors for, and `score` gives scores for."""
         tokenizer = self._tokenizer()
         [checked] = self._checked([sentence], tokenizer)
-        return tokens_of(checked, 0, tokenizer)[0]
+        tokens = tokens_of(checked, 0, tokenizer)[0]
+        for place in whitespace_tokens(checked):
+            tokens.insert(place, checked[place].text)  # type: ignore[attr-defined]
+        return tokens
 
     def _tokenizer(self, pooled: bool = False) -> Tokenizer:
         return self._settings.sentence_tokenizer(self._model, pooled)
@@ -157,7 +166,7 @@ def _sample_of(sentences: Iterator[Any]) -> Iterator[Sentence]:
     """Lists are copied, because a lazy source may reuse its list."""
     characters = 0
     for number, sentence in enumerate(islice(sentences, SAMPLE)):
-        if isinstance(sentence, str):
+        if is_one_sentence(sentence):
             size = len(sentence)
         else:
             sentence, size = tokens_of(sentence, number, None)

@@ -45,7 +45,9 @@ def vectorizer_state(state: dict[str, Any]) -> dict[str, Any]:
         return state
     tokenizer = state["tokenizer"] or "whitespace"
     model = "5.5b" if state["model"] == "5.5B" else state["model"]  # a spelling that has gone
-    return state | {"version": 2, "model": model, "tokenizer": tokenizer, "cache_bytes": None}
+    language = state["language"] if tokenizer in ("moses", "spacy") else None
+    changed = {"model": model, "tokenizer": tokenizer, "language": language, "cache_bytes": None}
+    return state | changed | {"version": 2}
 
 
 def ray_embedder_state(state: dict[str, Any]) -> dict[str, Any]:
@@ -191,7 +193,7 @@ def training_checkpoint(saved: Mapping[str, Any]) -> dict[str, Any]:
         # Nothing recorded this, and the command that began the run must still resume it.
         command["new_softmax"] = True
         command["tokenizer"] = command.get("tokenizer") or _default_tokenizer_of_0_2(command)
-        command["model_tokenizer"] = command["model_language"] = None
+        command["model_tokenizer"], command["model_language"] = "whitespace", None
         # Those releases took a table's first row for its header, where today's may ask.
         command["tables_have_headers"] = not command.get("no_header")
         upgraded |= {"command": command, "metadata": {"carried_state": False}}
@@ -199,7 +201,7 @@ def training_checkpoint(saved: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _default_tokenizer_of_0_2(command: Mapping[str, Any]) -> str | None:
-    """None stands for splitting at spaces, which is still the default."""
+    """None leaves it to the format, or else to the model's tokenizer."""
     fasta = re.compile(r"\.(fasta|fa|faa|fas|fna|fsa|pep)(\.(gz|bz2|xz|zst))?$", re.IGNORECASE)
     if command.get("format") == "fasta" or (
         command.get("format") is None and all(map(fasta.search, command.get("corpus", [""])))

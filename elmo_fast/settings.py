@@ -8,7 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from elmo_fast.backends import BACKENDS, COMPUTE_TYPES
 from elmo_fast.text.sentences import Sentence, Tokenizer
-from elmo_fast.text.tokenizers import TOKENIZERS, choose_tokenizer, make_tokenizer
+from elmo_fast.text.tokenizers import (
+    TOKENIZERS,
+    TOKENIZERS_WITH_LANGUAGE,
+    choose_tokenizer,
+    make_tokenizer,
+)
 from elmo_fast.text.warm_up import warm_up_sentences
 
 if TYPE_CHECKING:  # a command's --help reads this file, and should not wait for torch
@@ -71,6 +76,8 @@ class Settings:
         check_settings(self.backend, self.device, self.compute_type)
         if self.tokenizer is not None:
             choose_tokenizer(self.tokenizer, self.language)
+            if self.language not in (None, "en") and self.tokenizer not in TOKENIZERS_WITH_LANGUAGE:
+                raise ValueError(f"language goes with moses or spacy, and not {self.tokenizer!r}")
         if self.sentence_markers not in (None, True, False):
             raise TypeError(
                 f"sentence_markers is {self.sentence_markers!r}; expected True or False"

@@ -20,7 +20,7 @@ from elmo_fast.loaded_model import disposable
 from elmo_fast.model.fingerprint import fingerprint
 from elmo_fast.settings import Settings
 from elmo_fast.text.columns import as_sentences
-from elmo_fast.text.sentences import Sentence
+from elmo_fast.text.sentences import Sentence, is_one_sentence
 
 require("sklearn", "sklearn", "ElmoVectorizer")
 
@@ -56,7 +56,7 @@ class ElmoVectorizer(TransformerMixin, BaseEstimator, Settings):
 
     def transform(self, X: Iterable[Sentence]) -> np.ndarray:
         """(texts, features) float32. Several layers lie side by side."""
-        if isinstance(X, str):
+        if is_one_sentence(X):
             raise ValueError("X is one string; expected a list or a column of texts")
         return self._encode(as_sentences(X, "texts"))
 

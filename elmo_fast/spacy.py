@@ -13,14 +13,13 @@ import numpy as np
 from spacy.language import Language
 from spacy.pipeline import Sentencizer, TrainablePipe
 from spacy.tokens import Doc, Span, Token
-from spacy.util import minibatch
+from spacy.util import load_config, minibatch
 
 from elmo_fast.errors import ModelError
 from elmo_fast.settings import Settings
-from elmo_fast.text.quotes import plain_quotes
 
 _MODEL_FILE = "model.safetensors"
-_DEFAULTS = {"model": "original", "layers": "top", "layer_weights": None} | {
+_DEFAULTS = {"model": "original", "layers": None, "layer_weights": None} | {
     setting.name: setting.default
     for setting in fields(Settings)
     if setting.name not in ("tokenizer", "language")  # the tokens are spaCy's own
@@ -40,7 +39,11 @@ class ElmoComponent:
     ) -> None:
         Settings(**settings).check()
         self.name, self._nlp, self._source, self._settings = name, nlp, model, settings
-        self._wanted = {"layers": layers, "layer_weights": layer_weights}
+        usual = "top" if layer_weights is None else "all"
+        self._wanted = {
+            "layers": usual if layers is None else layers,
+            "layer_weights": layer_weights,
+        }
         self._encoder: Any = None
         self._fingerprint: str | None = None
 
@@ -53,8 +56,7 @@ class ElmoComponent:
         encoder = self._encoder or self._load()
         width = encoder.encode([], **self._wanted).shape[1]
         for batch in minibatch(docs, batch_size):
-            sentences = [(doc, tokens) for doc in batch for tokens in _sentences(doc)]
-            words = [[plain_quotes(token.text) for token in tokens] for _, tokens in sentences]
+            sentences = [sentence for doc in batch for sentence in _sentences(doc)]
             for doc in batch:
                 doc.tensor = np.zeros((len(doc), width), np.float32)
                 if doc.vocab.vectors.size:  # spaCy would take those, and not the tensor
@@ -62,9 +64,9 @@ class ElmoComponent:
                     doc.user_token_hooks["vector"] = _token_vector
                     for hooks in doc.user_hooks, doc.user_span_hooks, doc.user_token_hooks:
                         hooks["has_vector"] = _has_vector
-            vectors = encoder.embed_iter(words, **self._wanted)
-            for (doc, tokens), values in zip(sentences, vectors, strict=True):
-                doc.tensor[[token.i for token in tokens]] = values
+            vectors = encoder.embed_iter(sentences, **self._wanted)
+            for sentence, values in zip(sentences, vectors, strict=True):
+                sentence.doc.tensor[sentence.start : sentence.end] = values
             yield from batch
 
     def to_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> None:
@@ -74,6 +76,11 @@ class ElmoComponent:
         model = self._model()
         Path(path).mkdir(parents=True, exist_ok=True)
         native.save(model, Path(path, _MODEL_FILE))
+        # spaCy has just written the config, with a path or a URL that may be private.
+        if (saved := Path(path).parent / "config.cfg").exists():
+            config = load_config(saved, interpolate=False)
+            config["components"][self.name]["model"] = _MODEL_FILE
+            config.to_disk(saved, interpolate=False)
 
     def from_disk(self, path: str | Path, *, exclude: Iterable[str] = ()) -> "ElmoComponent":
         self._source, self._fingerprint = str(Path(path, _MODEL_FILE).resolve()), None
@@ -128,14 +135,13 @@ class ElmoComponent:
             )
 
 
-def _sentences(doc: Doc) -> list[list[Token]]:
+def _sentences(doc: Doc) -> list[Span]:
     """The pipeline's own sentences, or else those that end in a stop."""
     if doc.has_annotation("SENT_START"):
         starts = [sentence.start for sentence in doc.sents]
     else:
         starts = np.flatnonzero(Sentencizer().predict([doc])[0]).tolist()
-    bounds = pairwise([*starts, len(doc)])
-    return [[token for token in doc[start:end] if not token.is_space] for start, end in bounds]
+    return [doc[start:end] for start, end in pairwise([*starts, len(doc)])]
 
 
 def _token_vector(token: Token) -> Any:

@@ -48,6 +48,10 @@ def test_raw_prose_and_case(encoder):
     assert_close(found.vectors[1], encoder.embed([found.tokens[1]], "top")[0][3], "exact")
 
 
+def test_an_accent_matches_however_it_is_stored(encoder):
+    assert encoder.occurrences(["a cafe\u0301 here"], ["caf\u00e9"]).position.tolist() == [1]
+
+
 def test_no_use(encoder):
     found = encoder.occurrences(["a b", ""], ["c"], "all", dtype="float16")
     assert (len(found), found.vectors.shape, found.vectors.dtype) == (0, (0, 3, 32), np.float16)

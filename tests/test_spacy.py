@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from benchmarks.seeded import seeded_model
-from elmo_fast import Encoder, ModelError
+from elmo_fast import Encoder, LanguageModel, ModelError
 from elmo_fast.engine import Engine
 from tests.support.compare import assert_close
 from tests.support.models import TINY, write_folder
@@ -39,6 +39,18 @@ def test_tokens_spans_and_docs_have_the_encoders_vectors(tiny_folder, prepare):
     assert_close(doc[1:3].vector, expected[1:3].mean(0), "float32")
     assert_close(doc.vector, expected.sum(0) / len(doc), "float32")
     assert doc[0].has_vector
+
+
+@pytest.mark.parametrize("as_tensor", [False, True])
+def test_embed_reads_no_whitespace_token_of_a_doc(tiny_folder, as_tensor):
+    encoder, doc = Encoder(tiny_folder), spacy.blank("en")("The bank  shut\nits")
+    [vectors] = encoder.embed_iter(iter([doc]), convert_to_tensor=as_tensor)
+    assert encoder.tokenize(doc) == [token.text for token in doc]
+    assert_close(vectors[:, [0, 1, 3, 5]], encoder.embed("The bank shut its"), "exact")
+    assert not vectors[:, [2, 4]].any()
+    assert_close(encoder.encode(doc), encoder.encode("The bank shut its"), "exact")
+    with pytest.raises(ValueError, match="token of whitespace"):
+        LanguageModel("demo").substitutes(doc, 3)
 
 
 def test_the_pipelines_own_sentences_are_kept(tiny_folder):
@@ -80,6 +92,7 @@ def test_a_saved_pipeline_holds_its_model(tiny_folder, tmp_path):
     nlp = pipeline(folder, layers=1)
     expected = nlp(TEXTS[0]).tensor
     nlp.to_disk(tmp_path / "saved")
+    assert str(tmp_path) not in (tmp_path / "saved/config.cfg").read_text()
     write_folder(seeded_model(TINY, seed=1), folder)
     with pytest.raises(ModelError, match="has changed"):
         nlp.to_disk(tmp_path / "stale")

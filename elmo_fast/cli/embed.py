@@ -67,6 +67,8 @@ def run(arguments: Namespace) -> None:
 def _check_options(arguments: Namespace) -> None:
     def flag(name: str) -> str | None:
         value = getattr(arguments, name)
+        if name == "warm_up" and value is False:
+            return "--no-warm-up"
         return None if value is None or value is False else f"--{name.replace('_', '-')}"
 
     for name, other in _NEEDS.items():

@@ -71,11 +71,13 @@ def _add_output(group: argparse._ArgumentGroup) -> None:
         help="store each record's tokens and their offsets, as Parquet does without --pooling",
     )
     add("--output-dtype", choices=OUTPUT_DTYPES, default="float32", help="default: float32")
-    add("--forget-sentences", action="store_true", help="store none of the input's text")
+    add(
+        "--forget-sentences", action="store_true", help="store neither sentence_to_index nor tokens"
+    )
     add("--use-sentence-keys", action="store_true", help="the keys are the texts, not numbers")
     add(
         "--keep-columns",
-        type=lambda text: tuple(dict.fromkeys(text.split(","))),
+        type=lambda text: tuple(dict.fromkeys(map(str.strip, text.split(",")))),
         default=(),
         metavar="A,B",
         help="copy these columns of the input to a Parquet output",
@@ -84,7 +86,11 @@ def _add_output(group: argparse._ArgumentGroup) -> None:
 
 def _add_words(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
-    add("--words", metavar="FILE", help="a row for each use of these words, listed one to a line")
+    add(
+        "--words",
+        metavar="FILE",
+        help="a row for each use of these words, listed one to a line in UTF-8",
+    )
     add("--ignore-case", action="store_true", help="match the words in any case")
     add("--lemmas", action="store_true", help="match them against CoNLL-U's lemmas")
     add(

@@ -169,7 +169,7 @@ def _lasting_name(source: str) -> str:
 
 
 def _splitter(arguments: argparse.Namespace, source: str, command: Mapping[str, Any]) -> "Splitter":
-    """If neither the user, the format nor the model names a tokenizer, text is split at spaces."""
+    """The corpus is split as `encode` will later split the trained model's input."""
     from elmo_fast.corpus.splitter import Splitter
     from elmo_fast.model import Model
     from elmo_fast.model.vocabulary import ByteVocabulary
@@ -178,7 +178,7 @@ def _splitter(arguments: argparse.Namespace, source: str, command: Mapping[str, 
         arguments = argparse.Namespace(**vars(arguments) | {"header": True})
     tokenizer, language = command["model_tokenizer"], command["model_language"]
     no_weights = Model(Config(), {}, ByteVocabulary(), tokenizer=tokenizer, language=language)
-    return Splitter.of(*corpus_from(arguments, source), no_weights, pooled=tokenizer is not None)
+    return Splitter.of(*corpus_from(arguments, source), no_weights, pooled=True)
 
 
 def _tokenizer_to_store(

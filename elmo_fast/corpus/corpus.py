@@ -14,8 +14,12 @@ from elmo_fast.corpus.readers.errors import InputError
 from elmo_fast.corpus.readers.formats import Reading
 from elmo_fast.corpus.readers.records import Content, Records, text_of
 from elmo_fast.files import Source
+from elmo_fast.text.check import SAMPLE, check_text
+from elmo_fast.text.sentences import padding_of
 from elmo_fast.text.targets import Targets
 
+_MAY_BE_PADDED = ("json", "jsonl", "parquet")
+_LEAST_LINES = 4
 _SPAN = re.compile(r"[\s(\[]*([0-9]{1,9})\s*[-:,]\s*([0-9]{1,9})[\s)\]]*")
 
 
@@ -182,15 +186,39 @@ class Corpus:
 
     def blocks(self) -> Iterator[Records]:
         """All of the corpus, with the checks that need no model."""
+        last_file = None
         for records in self.reading.blocks(self.source):
-            if self.span_column is not None:
-                columns = records.sources, records.lines, records.contents, records.cells
-                for source, line, content, cells in zip(*columns, strict=True):
+            file = records.sources[0]
+            if last_file not in (None, file):
+                self._check_later_file(records)
+            last_file = file
+            if self.span_column is not None or self.reading.format in _MAY_BE_PADDED:
+                columns = records.lines, records.contents, records.cells
+                for line, content, cells in zip(*columns, strict=True):
                     try:
-                        span_of(content, cells[-1])
+                        self._check_record(content, cells)
                     except ValueError as error:
-                        raise self.error(str(error), line, source) from None
+                        raise self.error(str(error), line, file) from None
             yield records
+
+    def _check_record(self, content: Content, cells: tuple[Any, ...]) -> None:
+        if self.span_column is not None:
+            span_of(content, cells[-1])
+        elif not isinstance(content, str) and (padding := padding_of(content)) is not None:
+            raise ValueError(
+                f"the tokens are padded with {padding!r}, which would change the vectors of the "
+                f"real ones; remove it: {content!r:.80}"
+            )
+
+    def _check_later_file(self, records: Records) -> None:
+        """A folder's first records do not show what its other files are. A few lines never do."""
+        is_assumed_text = self.reading.format == "text" and not self.reading.format_is_stated
+        if is_assumed_text and len(records.contents) >= _LEAST_LINES:
+            try:
+                lines = records.contents[:SAMPLE]
+                check_text(lines, None, tokenizer_stated=True, command=True, format_stated=False)
+            except ValueError as error:
+                raise self.error(str(error), None, records.sources[0]) from None
 
     def survey(self) -> Tally:
         """Read it all, so that a bad record is found before any work is done."""
@@ -236,7 +264,10 @@ def span_of(text: Content, cell: Any) -> tuple[int, int]:
     if not isinstance(text, str):
         raise ValueError("a span counts the characters of a raw text, but this row holds tokens")
     if not (match := _SPAN.fullmatch(str(cell))):
-        raise ValueError(f"this row's span is {cell!r:.40}; expected one, such as 15:19 or 15-19")
+        raise ValueError(
+            f"this row's span is {cell!r:.40}; expected one, such as 15:19 or 15-19. "
+            "Several spans need a row each"
+        )
     start, end = map(int, match.groups())
     if not start < end <= len(text):
         raise ValueError(

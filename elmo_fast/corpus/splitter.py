@@ -139,6 +139,7 @@ class Splitter:
                 tokenizer_stated=self.tokenizer_is_stated,
                 command=True,
                 format_stated=reading.format_is_stated or reading.format != "text",
+                are_cells=reading.format != "text",
             )
         except ValueError as error:
             raise self.corpus.error(str(error)) from None

@@ -8,7 +8,7 @@ import numpy as np
 
 from elmo_fast.engine.request import Record, sentence_counts
 from elmo_fast.text.numbering import NumberedText, measure_run
-from elmo_fast.text.sentences import Sentence, Tokenizer, tokens_of
+from elmo_fast.text.sentences import Sentence, Tokenizer, listed_tokens, tokens_of
 from elmo_fast.text.tokenizers import counter_of
 
 MAX_WINDOW_CHARACTERS = 4_000_000  # a token's length has no limit, so their number is no bound
@@ -86,7 +86,9 @@ def windows(
                 if isinstance(sentence, str) and (count := count_if_split(sentence)) >= 0:
                     characters += len(sentence)
                 else:
-                    sentence, size = tokens_of(sentence, number, tokenizer)
+                    # Whoever makes a `Record` has checked it, and can say where it came from.
+                    split = listed_tokens if type(record) is Record else tokens_of
+                    sentence, size = split(sentence, number, tokenizer)
                     count, characters = len(sentence), characters + size
                 tokens += count or 1  # an endless run of empty sentences must end a window too
                 sentences.append(sentence)

@@ -137,6 +137,7 @@ def check_text(
     tokenizer_stated: bool,
     command: bool = False,
     format_stated: bool = True,
+    are_cells: bool = False,
 ) -> None:
     """Raises `ValueError` if the input is not what it was taken for.
 
@@ -147,10 +148,11 @@ def check_text(
         tokenizer_stated: the user chose the tokenizer, so its tokens are trusted.
         command: name the fix as a flag, and not as a keyword.
         format_stated: False for the lines of a file that was only assumed to be plain text.
+        are_cells: the command took these from a column, so `--format` says nothing of them.
     """
     sample = sample[:SAMPLE]
     if not format_stated:
-        _check_lines(sample, _FILE_KINDS, command)
+        _check_lines(sample, _FILE_KINDS, "--format text", command)
     if not command and len(sample) > 1 and not isinstance(sample[0], str):
         _check_padding(sample)
     if tokenizer_stated:
@@ -160,17 +162,18 @@ def check_text(
         name = tokenizer.name
     if name != "protein" and _is_mostly_prose(sample):
         return
-    if not command:  # there, `--format text` says that these are meant
-        _check_lines(sample, _ANNOTATED_KINDS, command)
+    if not command or are_cells:  # of plain lines, `--format text` says that these are meant
+        _check_lines(sample, _ANNOTATED_KINDS, "--tokenizer whitespace", command)
     _check_splitting(list(filter(None, map(_start_of, sample))), name, command)
 
 
-def _check_lines(sample: Sequence[Any], kinds: Sequence[_Kind], command: bool) -> None:
+def _check_lines(
+    sample: Sequence[Any], kinds: Sequence[_Kind], trusted: str, command: bool
+) -> None:
     stripped = (line[:_MOST_LINE_CHARACTERS].strip() for line in sample if isinstance(line, str))
     lines = list(filter(None, stripped))
     for kind in kinds:
         if lines and (line := kind.find(lines)):
-            trusted = "--format text" if command else "--tokenizer whitespace"
             raise _refusal(kind, str(line), trusted, command)
 
 
@@ -182,7 +185,7 @@ def _check_splitting(records: list[Record], tokenizer: str, command: bool) -> No
         if records and (record := kind.find(records)):
             if kind.split_by and not isinstance(record, str):
                 hint = "A list of tokens is never split, so give it as a string"
-                kind = kind._replace(problem=f"{kind.problem}. {hint}")
+                kind = kind._replace(fix=hint if tokenizer else f"{hint}. {kind.fix}")
             raise _refusal(kind, record, f"--tokenizer {tokenizer or 'whitespace'}", command)
 
 

@@ -73,7 +73,7 @@ def json(lines: list[str]) -> str | None:
 
 def labelled(lines: list[str]) -> str | None:
     """Each line starts with its class. A numbered list would not have several zeros."""
-    if not all(re.match(r"\d (?!- )", line) for line in lines):
+    if not all(re.match(r"\d[,;:]? (?!- )", line) for line in lines):
         return None
     return lines[0] if 1 < sum(line[0] == "0" for line in lines) < len(lines) else None
 

@@ -97,4 +97,4 @@ def _has_sentences_as_tokens(record: Record) -> bool:
         for words in map(str.split, record)
         if len(words) > 3 or (len(words) > 1 and _SENTENCE_END.fullmatch(words[-1]))
     ]
-    return 2 * len(sentences) > len(record)
+    return 2 * len(sentences) >= len(record)  # half, for a pair of a sentence and its label

@@ -14,7 +14,7 @@ PADDING = frozenset(["", "<pad>", "<PAD>", "[PAD]", "__PAD__", "--PAD--", "@@PAD
 
 def is_one_sentence(value: object) -> bool:
     """True for a lone string, or a spaCy `Doc` or `Span`, which is no list of sentences."""
-    return isinstance(value, str) or _is_from_spacy(value)
+    return isinstance(value, str) or is_from_spacy(type(value))
 
 
 def numbered(sentences: Iterable[Sentence]) -> Iterator[tuple[int, Sentence]]:
@@ -25,7 +25,9 @@ def numbered(sentences: Iterable[Sentence]) -> Iterator[tuple[int, Sentence]]:
 
 def tokenized(sentences: Iterable[Sentence], tokenizer: Tokenizer | None) -> list[list[str]]:
     """Each sentence's tokens. Unlike `tokens_of`, this lets padding through, as AllenNLP does."""
-    return [_listed(sentence, number, tokenizer)[0] for number, sentence in numbered(sentences)]
+    return [
+        listed_tokens(sentence, number, tokenizer)[0] for number, sentence in numbered(sentences)
+    ]
 
 
 def is_missing(value: object) -> bool:
@@ -39,18 +41,24 @@ def is_missing(value: object) -> bool:
 
 def tokens_of(sentence: Any, number: int, tokenizer: Tokenizer | None) -> tuple[list[str], int]:
     """The sentence's tokens, and how many characters they have. Padding is refused."""
-    listed = _listed(sentence, number, tokenizer)
-    tokens = listed[0]
-    # One empty token may be a blank word in a CoNLL file. Two at either end are padding.
-    if (
-        len(tokens) > 1
-        and (tokens[-1] in PADDING or tokens[0] in PADDING)
-        and not isinstance(sentence, str)
-    ):
-        for pair in tokens[:2], tokens[-2:]:
-            if PADDING.issuperset(pair):
-                raise padding_error(number, tokens, pair[0])
+    listed = listed_tokens(sentence, number, tokenizer)
+    if not isinstance(sentence, str) and (padding := padding_of(listed[0])) is not None:
+        raise padding_error(number, listed[0], padding)
     return listed
+
+
+def padding_of(tokens: Sequence[str]) -> str | None:
+    """One empty token may be a blank word in a CoNLL file. Two at either end are padding."""
+    if len(tokens) > 1 and (tokens[-1] in PADDING or tokens[0] in PADDING):
+        return next((p[0] for p in (tokens[:2], tokens[-2:]) if PADDING.issuperset(p)), None)
+    return None
+
+
+def whitespace_tokens(sentence: Any) -> list[int]:
+    """Their places, in a spaCy `Doc` or `Span`. The model never reads them."""
+    if not is_from_spacy(type(sentence)):
+        return []
+    return [place for place, token in enumerate(sentence) if token.is_space]
 
 
 def padding_error(number: int, tokens: Sequence[str], padding: str) -> ValueError:
@@ -62,16 +70,17 @@ def padding_error(number: int, tokens: Sequence[str], padding: str) -> ValueErro
     )
 
 
-def _is_from_spacy(value: object) -> bool:
+def is_from_spacy(kind: type) -> bool:
     """A `Doc` or a `Span` is told by its attributes, so that spaCy is never imported."""
-    return hasattr(type(value), "text_with_ws") and hasattr(type(value), "ents")
+    return hasattr(kind, "text_with_ws") and hasattr(kind, "ents")
 
 
-def _listed(sentence: Any, number: int, tokenizer: Tokenizer | None) -> tuple[list[str], int]:
+def listed_tokens(sentence: Any, number: int, tokenizer: Tokenizer | None) -> tuple[list[str], int]:
+    """`tokens_of`, without its refusal of padding."""
     if isinstance(sentence, str):
         sentence = (tokenizer or str.split)(sentence)
-    if type(sentence) is not list and _is_from_spacy(sentence):
-        sentence = [plain_quotes(token.text) for token in sentence]
+    if type(sentence) is not list and is_from_spacy(type(sentence)):
+        sentence = [plain_quotes(token.text) for token in sentence if not token.is_space]
     if type(sentence) is not list and (
         isinstance(sentence, str | bytes | Mapping | Set) or not isinstance(sentence, Iterable)
     ):

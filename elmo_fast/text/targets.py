@@ -1,12 +1,13 @@
 """The words whose uses are looked for."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from elmo_fast.text.quotes import plain_quotes
 
 
 class Targets:
-    """A curly apostrophe matches a straight one, as the tokenizers for prose straighten them."""
+    """A curly apostrophe matches a straight one, and an accent matches however it is stored."""
 
     def __init__(self, words: str | Iterable[str], ignore_case: bool = False) -> None:
         self.words = list(dict.fromkeys([words] if isinstance(words, str) else words))
@@ -31,4 +32,5 @@ class Targets:
         return {position: word for position, word in enumerate(words) if word is not None}
 
     def _key(self, text: str) -> str:
-        return plain_quotes(text.casefold() if self.ignore_case else text)
+        text = text.casefold() if self.ignore_case else text
+        return unicodedata.normalize("NFC", plain_quotes(text))

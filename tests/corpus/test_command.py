@@ -345,3 +345,33 @@ def test_a_job_outlives_its_standard_error(embed, tiny_folder, stream):
     assert status == 0
     embed("in.txt heard.h5")
     assert files.contents("out.h5") == files.contents("heard.h5")
+
+
+def test_a_folder_of_text_loses_no_file_and_gains_none(embed):
+    os.mkdir("in")
+    for name in "a.txt", "b.md", "c":
+        write_lines(f"in/{name}", ["Rain fell"])
+    assert "3 records" in embed("in out.h5")
+    assert "in/c would be read as part of in" in embed("in warm.h5 --warm-up-file in/c", 1)
+    write_lines("in/d.txt", [f"{number}\tRain fell" for number in range(5)])
+    assert "d.txt: '0\\tRain fell' looks like a row of a table" in embed("in table.h5", 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "message"),
+    [
+        ("in.jsonl", ['["It rained .", "pos"]', '["We left .", "neg"]'], "a whole sentence"),
+        ("in.csv", ["text", "__label__a Rain fell", "__label__b We left"], "fastText label"),
+        ("in.txt", ["0, Rain fell", "1, We left", "0, It shut"], "starts with a label"),
+        ("in.jsonl", [*['["a"]'] * 99, '["We", "", ""]'], "line 100: the tokens are padded"),
+    ],
+)
+def test_labels_and_padding_are_not_embedded(embed, name, lines, message):
+    write_lines(name, lines)
+    assert message in embed(f"{name} out.h5", 1)
+    assert files.names() == [name]
+
+
+def test_a_new_id_begins_a_new_sentence(embed):
+    write_lines("in.csv", ["doc,sent,word", "a,1,The", "a,1,ferry", "b,1,We", "b,1,left"])
+    assert "2 records" in embed("in.csv out.h5 --sentence-column sent --id-column doc")

@@ -19,7 +19,7 @@ from elmo_fast.corpus.job.partial_output import PartialOutput
 from elmo_fast.corpus.job.writing import Printing, Progress, Writing
 from elmo_fast.corpus.writers import Output
 from elmo_fast.errors import Float16RangeError
-from elmo_fast.files import Source, can_read_twice, check_input, refuse_to_overwrite
+from elmo_fast.files import Source, are_same, can_read_twice, check_input, refuse_to_overwrite
 from elmo_fast.text.tokenizers import TOKENIZERS, make_tokenizer, name_of
 
 if TYPE_CHECKING:
@@ -66,6 +66,10 @@ class Job:
     def run(self) -> Summary:
         source, self._started = self.corpus.source, time.monotonic()
         check_input(source)
+        files = self.corpus.reading.files(source)
+        for other in self.other_inputs if os.path.isdir(source) else ():
+            if any(are_same(other, file) for file in files):
+                raise ValueError(f"{other} would be read as part of {source}; move it elsewhere")
         if self.output.is_standard_output:
             plan = self._plan(*self._survey_and_load())
             return self._compute(plan, Progress(), lambda: Printing(self.output, self.corpus))
@@ -76,7 +80,7 @@ class Job:
                 raise ValueError(f"{path} would be read as part of {source}; write it elsewhere")
         partial = PartialOutput(*self.output.files)
         written = [*self.output.files, *partial.paths]
-        refuse_to_overwrite([*self.corpus.reading.files(source), *self.other_inputs], written)
+        refuse_to_overwrite([*files, *self.other_inputs], written)
         with partial.claimed():
             try:
                 return self._run(partial)
@@ -263,7 +267,9 @@ def _change(before: Mapping[str, Any], now: Mapping[str, Any]) -> str | None:
         if (old := before["settings"].get(name)) != value:
             if name == "words":  # only their digest is stored
                 return "--words has changed"
-            return f"--{name.replace('_', '-')} has changed from {old} to {value}"
+            flag = f"--{name.replace('_', '-')}"
+            advice = f" (add {flag} to go on)" if old is True and value is False else ""
+            return f"{flag} has changed from {old} to {value}{advice}"
     if before["input"]["digest"] != now["input"]["digest"]:
         return "the input has changed"
     return None

@@ -58,7 +58,7 @@ def format_of(source: Source) -> str | None:
     if not _is_folder(source):
         suffix = PurePath(COMPRESSED_SUFFIX.sub("", str(source).lower())).suffix
         return next((name for name, suffixes in SUFFIXES.items() if suffix in suffixes), None)
-    examples = {format_of(path): path.name for path in files_in(Path(source))}
+    examples = {format_of(path) or "text": path.name for path in files_in(Path(source))}
     if len(examples) > 1:
         problem = f"the folder mixes formats, as in {[*examples.values()]!r:.200}"
         raise InputError(None, f"{problem}; --format reads only the files of one", source)
@@ -140,7 +140,7 @@ class Reading:
         if not _is_folder(source):
             return [source]
         paths = files_in(Path(source))
-        return [path for path in paths if format_of(path) == self.format] or [*paths]
+        return [path for path in paths if (format_of(path) or "text") == self.format] or [*paths]
 
     def cell_types(self, source: Source) -> list[Any] | None:
         """The Arrow type of each of `other_columns`, if the input is a Parquet file or folder."""

@@ -12,7 +12,10 @@ _SENTENCE_NUMBER = re.compile(r"(\S+ )?\S*\d\S*")  # such as 7, doc1-s7 or "Sent
 
 
 def join_words(words: Iterator[Record]) -> Iterator[Record]:
-    """Make a record of each run of rows with one sentence number. A blank continues the run."""
+    """Make a record of each run of rows with one sentence number. A blank continues the run.
+
+    Documents often number their sentences afresh, so a new id begins a run too.
+    """
     run: list[Record] = []
     current, size = None, 0
     for word in words:
@@ -21,7 +24,7 @@ def join_words(words: Iterator[Record]) -> Iterator[Record]:
         number = _number(word.sentence)
         if not (run or number):
             raise InputError(word.line, "the first word has nothing in its --sentence-column")
-        if number and number != current:
+        if number and (number != current or word.id not in (run[0].id, "")):
             if run:
                 yield _joined(run)
             run, current, size = [], number, 0

@@ -146,6 +146,8 @@ def _kept_types(corpus: Corpus) -> dict[str, pa.DataType]:
 
 
 def _widened(kind: pa.DataType, cells: list[Any]) -> pa.DataType:
+    if {bool} < set(map(type, cells)) - {type(None)}:
+        return pa.string()  # among numbers, true would become 1
     try:
         found = pa.array(cells).type
         both = [pa.schema([("cell", each)]) for each in (kind, found)]
