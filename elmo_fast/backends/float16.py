@@ -59,7 +59,7 @@ def measured_error(backend: Backend, weights: Weights, vocabulary: Vocabulary | 
         vectors = each.encode_tokens(ids)
         return [vectors.cpu(), *each.run_lstm(vectors, batch, state, False)[0].cpu()]
 
-    reference = ReferenceBackend(config, weights, torch.device("cpu"), "float32")
+    reference = ReferenceBackend.to_check_with(config, weights)
     errors = [
         (actual - expected).norm() / expected.norm().clamp(min=1e-30)
         for actual, expected in zip(layers(backend), layers(reference), strict=True)

@@ -107,7 +107,9 @@ class GraphRecorder:
         itself, and there is one warning.
         """
         launch()  # Triton compiles and loads a kernel on its first launch, which no graph can hold
-        if self.device in refusing_devices:
+        # cudaMallocAsync has no private pools. That says nothing of graphs that allocate nothing.
+        lacks_pool = allocates and torch.cuda.get_allocator_backend() != "native"
+        if lacks_pool or self.device in refusing_devices:
             return launch
         for _ in range(_ATTEMPTS):
             try:

@@ -18,6 +18,7 @@ from elmo_fast.model.weights import Weights
 class ReferenceBackend(Backend):
     name = "torch"
     limits = Limits(rows=512, tokens=2048, distinct_tokens=256, window_bytes=128 << 20)
+    _inputs_dtype = torch.float32
 
     def __init__(
         self, config: Config, weights: Weights, device: torch.device, compute_type: str
@@ -27,6 +28,15 @@ class ReferenceBackend(Backend):
         self.arrays = TorchArrays(device)
         self._dtype = getattr(torch, compute_type)
         self._weights = {name: w.detach().to(device, self._dtype) for name, w in weights.items()}
+
+    @classmethod
+    def to_check_with(cls, config: Config, weights: Weights) -> "ReferenceBackend":
+        """On the CPU, in float32; or in float64 where torch was told to round float32 products."""
+        reference = cls(config, weights, torch.device("cpu"), "float32")
+        if torch.backends.mkldnn.matmul.fp32_precision not in ("none", "ieee"):  # type: ignore[attr-defined]
+            reference._weights = {name: w.double() for name, w in reference._weights.items()}
+            reference._inputs_dtype = torch.float64
+        return reference
 
     def encode_tokens(self, ids: TokenIds) -> torch.Tensor:
         characters = self.arrays.index(ids.characters)
@@ -43,6 +53,7 @@ class ReferenceBackend(Backend):
         step_rows = batch.step_rows.tolist()
         hidden, cell = (part.expand(-1, -1, step_rows[0], -1) for part in state)
         inputs = vectors[self.arrays.index(batch.tokens)]
+        inputs, hidden, cell = (each.to(self._inputs_dtype) for each in (inputs, hidden, cell))
         with self._own_precision():
             outputs, hidden, cell = bilm.run_bilstm(
                 self.config, self._weights, inputs, step_rows, hidden, cell

@@ -36,7 +36,7 @@ class SelfCheck:
     def __init__(self, config: Config) -> None:
         self._config, self._random = config, np.random.default_rng(0)
         self.weights = self._made_up_weights()
-        self._reference = ReferenceBackend(config, self.weights, torch.device("cpu"), "float32")
+        self._reference = ReferenceBackend.to_check_with(config, self.weights)
         self._vectors = self._uniform(1, _CYCLE, config.projection_dim).repeat(TOKENS // _CYCLE, 1)
         rows = config.lstm_layers, 2, _CYCLE
         hidden = self._uniform(1, *rows, config.projection_dim)

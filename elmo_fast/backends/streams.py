@@ -122,7 +122,11 @@ class Streams:
         The function waits for that, and for no work that is queued later.
         """
         computed = torch.cuda.current_stream(self._device).record_event()
-        return self._courier.submit(self._copy_in_chunks, flat, parts, computed).result
+        copy = partial(self._copy_in_chunks, flat, parts, computed)
+        try:
+            return self._courier.submit(copy).result
+        except RuntimeError:  # Python's pools take no work once the main thread has ended
+            return copy
 
     def to_pinned(self, tensor: Tensor) -> Callable[[], np.ndarray]:
         """Begin a copy to pinned memory, which users must never get: a forked child lacks it."""
@@ -159,7 +163,11 @@ class Streams:
                     coming = self.to_pinned(flat[start + step : start + 2 * step])
                 shares = np.array_split(arrived(), count)
                 starts = np.cumsum([start, *map(len, shares)]).tolist()
-                list(threads.map(copy_out, shares, starts))
+                try:
+                    copies = threads.map(copy_out, shares, starts)
+                except RuntimeError:  # as in `download_parts`
+                    copies = map(copy_out, shares, starts)
+                list(copies)
 
 
 @dataclass(frozen=True)

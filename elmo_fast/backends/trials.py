@@ -82,6 +82,9 @@ class Trials:
 
 
 def explain(error: Exception) -> str:
+    """What to store against a kernel. A lack of memory will pass, so it is raised instead."""
+    if "out of memory" in str(error) or "ALLOC_FAILED" in str(error):  # from Triton or cuBLAS
+        raise torch.OutOfMemoryError(str(error)) from error
     if isinstance(error, BackendError):
         return str(error)
     return f"its kernels did not compile or start ({type(error).__name__}: {error})"

@@ -136,3 +136,13 @@ def test_on_a_gpu_another_threads_dropout_goes_on_during_a_capture():
         replay = GraphRecorder(CUDA).capture(launch)
     replay()
     assert (replay is not launch, total.item()) == (True, 2)
+
+
+def test_an_allocator_without_pools_costs_only_the_graphs_that_allocate(gpu, total, monkeypatch):
+    def launch():
+        total.add_(1)
+
+    with monkeypatch.context() as patches:
+        patches.setattr(torch.cuda, "get_allocator_backend", lambda: "cudaMallocAsync")
+        assert GraphRecorder(CUDA).capture(launch, allocates=True) is launch
+        assert GraphRecorder(CUDA).capture(launch) is not launch

@@ -217,6 +217,7 @@ class SimulatedGpu(ExitStack):
             "Event": lambda: Event(self),
             "ExternalStream": lambda handle, device: self.streams[handle],
             "MemPool": object,
+            "get_allocator_backend": lambda: "native",
             "use_mem_pool": self._use_pool,
             "stream": self.stream,
             "current_stream": lambda device=None: self.current,

@@ -33,9 +33,9 @@ def test_a_callers_tokenizer_may_give_empty_tokens():
     assert tokens_of("a  ", 0, lambda text: text.split(" "))[0] == ["a", "", ""]
 
 
-def test_a_spacy_doc_or_span_is_one_sentence_with_a_token_for_each_of_its_own():
+def test_a_spacy_doc_or_span_is_one_sentence_of_its_own_tokens_but_whitespace():
     document = pytest.importorskip("spacy").blank("en")("We  don’t know.")
-    assert tokens_of(document, 0, None)[0] == ["We", " ", "do", "n't", "know", "."]
+    assert tokens_of(document, 0, None)[0] == ["We", "do", "n't", "know", "."]
     assert tokens_of(document[4:], 0, None)[0] == ["know", "."]
     assert all(map(is_one_sentence, ["We know", document, document[4:]]))
     assert not any(map(is_one_sentence, [["We"], [document], document[0], None]))

@@ -30,7 +30,8 @@ def create(tuner: Tuner, compute_type: str) -> Backend:
 
 
 def contender() -> Contender:
-    return Contender(TunedBackend, _tune, {"tf32": rounds_to_tf32()})
+    allocator = torch.cuda.get_allocator_backend() if torch.cuda.is_available() else None
+    return Contender(TunedBackend, _tune, {"tf32": rounds_to_tf32(), "allocator": allocator})
 
 
 def _tune(trials: Trials, imposed: Choices | None) -> Choices:

@@ -30,9 +30,9 @@ _OTHER_SUFFIXES = (
 
 def vector_format(path: Path) -> str:
     """A name that promises no other format is HDF5, as for `allennlp elmo`."""
-    suffix = path.suffix.lower()
-    if suffix not in _OTHER_SUFFIXES and format_of(path) in (None, "parquet"):
-        return "npy" if suffix == ".npy" else format_of(path) or "hdf5"
+    suffix, named = path.suffix.lower(), None if path.is_dir() else format_of(path)
+    if suffix not in _OTHER_SUFFIXES and named in (None, "parquet"):
+        return "npy" if suffix == ".npy" else named or "hdf5"
     raise ValueError(
         f"cannot write {path}: vectors are not written as {suffix}. "
         "Name the output .h5 for HDF5, .parquet, or .npy for pooled vectors"
