@@ -200,7 +200,7 @@ def test_a_model_with_no_softmax_says_where_to_find_one(tiny_model, tiny_folder,
 
 
 def test_encoder_never_loads_a_softmax(model_file, monkeypatch):
-    monkeypatch.setattr(softmax_file, "read", lambda *_: pytest.fail("a softmax was read"))
+    monkeypatch.setattr(softmax_file, "_read", lambda *_: pytest.fail("a softmax was read"))
     for source in model_file, "demo":
         Encoder(source)
     with pytest.raises(pytest.fail.Exception):
