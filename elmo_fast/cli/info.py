@@ -44,6 +44,7 @@ def _describe_cpu() -> list[str]:
     lacking = [name for name in isa.compiled() if name not in supported]
     lines = [
         f"available, on {threads.thread_count()} threads",
-        f"instruction set: {isa.chosen()} ({isa.VARIABLE} can force {', '.join(supported)})",
+        f"instruction set: {' and '.join(dict.fromkeys(map(isa.chosen, ('float32', 'int8'))))} "
+        f"({isa.VARIABLE} can force {', '.join(supported)})",
     ]
     return [*lines, f"this processor lacks: {', '.join(lacking)}"] if lacking else lines

@@ -92,7 +92,10 @@ def _char_cnn(
             places = tl.minimum(position + pieces // EMBEDDING, length - 1)
             characters = tl.load(spellings[:, None] + places[None, :]).to(tl.int64)
             starts = characters * EMBEDDING + (pieces % EMBEDDING)[None, :]
-            a = tl.load(table + starts[:, :, None] + tl.arange(0, PIECE)[None, None, :])
+            if DEPTH == PIECE:  # Triton 3.6 gives an axis of length 1 a layout with bank conflicts
+                a = tl.load(table + starts + tl.arange(0, PIECE)[None, :])
+            else:
+                a = tl.load(table + starts[:, :, None] + tl.arange(0, PIECE)[None, None, :])
             k = done + tl.arange(0, DEPTH)
             taps, loaded, _ = locate_weights(weight, k, columns, inside, WINDOW, channels)
             b = tl.load(taps, mask=(k < WINDOW)[:, None] & loaded, other=0.0)

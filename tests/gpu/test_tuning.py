@@ -331,7 +331,8 @@ def test_an_imposed_tuning_is_checked_and_not_timed(card, tmp_path, winner):
 
 def test_a_resumed_job_keeps_its_tuning(card, tmp_path):
     source, folder = tmp_path / "in.txt", write_folder(MODEL, tmp_path / "model")
-    source.write_text("".join(f"w{number} a b c\n" for number in range(40)), "utf-8")
+    # No token repeats. A resumed job would encode it again in another batch, with other rounding.
+    source.write_text("".join(f"w{n} a{n} b{n} c{n}\n" for n in range(40)), "utf-8")
     words = ["embed", str(source), str(tmp_path / "out.npy"), f"--model={folder}", "--pooling=mean"]
     card.cost = highway_costs(10, 5, 8)
     create("auto")

@@ -345,7 +345,7 @@ class SimulatedGpu(ExitStack):
         destination = self._destination or (CUDA if reads_device else _CPU)
         if operation.is_view or (destination == _CPU and not reads_device):
             return operation(*args, **kwargs)
-        if operation is aten._local_scalar_dense.default:
+        if operation in (aten._local_scalar_dense.default, aten.equal.default):
             self.current.synchronize()
             return operation(*args)
         if operation is aten.copy_.default:

@@ -14,9 +14,11 @@
 // gcc's intrinsics do not tell the compiler what memory they touch.
 #define ELMO_FAST_LOAD_TILE(tile, from, stride) \
   asm volatile("tileloadd (%0,%1,1), %%tmm" #tile::"r"(from), "r"(ptrdiff_t{stride}) : "memory")
-#define ELMO_FAST_STORE_TILE(tile, to, stride)                                                    \
-  asm volatile("tilestored %%tmm" #tile ", (%0,%1,1)" ::"r"(to), "r"(ptrdiff_t{stride}) : "memor" \
-                                                                                          "y")
+#define ELMO_FAST_STORE_TILE(tile, to, stride)        \
+  asm volatile("tilestored %%tmm" #tile ", (%0,%1,1)" \
+               :                                      \
+               : "r"(to), "r"(ptrdiff_t{stride})      \
+               : "memory")
 #define ELMO_FAST_MULTIPLY_TILES(sums, rows, weights) \
   asm volatile("tdpbsud %%tmm" #weights ", %%tmm" #rows ", %%tmm" #sums::)
 
