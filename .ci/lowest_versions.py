@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tomllib
 
-_NOT_FOR_USERS = ("test", "bench", "lint", "wheels")
+_NOT_FOR_USERS = ("test", "bench", "examples", "lint", "wheels")
 _TESTED_APART = ("ray",)
 
 if __name__ == "__main__":
