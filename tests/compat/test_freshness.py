@@ -137,12 +137,13 @@ def test_a_write_of_one_value_is_seen(way, torch_version, tiny_model):
         view = None if way in WRITES else VIEWS[way.removeprefix("earlier ")](weight)
         for _ in range(2):  # the second write comes after the first has been noticed
             mix(elmo), mix(elmo)
-            at = tuple(map(random.randrange, weight.shape))
+            at, before = tuple(map(random.randrange, weight.shape)), values(elmo)[name].clone()
             WRITES[way](weight, at) if view is None else in_place(view, at)
             fresh.load_state_dict(elmo.state_dict())
             fresh.refresh()
             assert_close(mix(elmo), mix(fresh), "exact")
-            assert torch.equal(values(elmo)[name], weight)
+            assert torch.equal(values(elmo)[name], values(fresh)[name])
+            assert values(elmo)[name][at] != before[at]
 
     check()
 
