@@ -89,7 +89,8 @@ Py_ssize_t count_if_split(const Character* text, Py_ssize_t length) {
       const uint8_t after_space = is_space(text[i - 1]), space = is_space(text[i]);
       words += after_space & (space ^ 1);
       has_comma_in_word |= (text[i] == ',') & (after_space ^ 1);
-      has_mark_in_word |= (after_space | space | (is_plain(text[i - 1]) & is_plain(text[i]))) ^ 1;
+      has_mark_in_word |=
+          (after_space | space | (int{is_plain(text[i - 1])} & int{is_plain(text[i])})) ^ 1;
     }
     count += words;
   }

@@ -92,6 +92,7 @@ def choice(compute_type, mode, amx_seconds):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("EMULATED_AMX", mode)
         patch.setattr(amx, "perf_counter", ticks.__next__)
+        patch.setattr(amx, "_TRIALS", 1)  # each takes a second when it is emulated
         encoder = Encoder(seeded_model(ODD), backend="cpu", compute_type=compute_type)
     assert np.isfinite(encoder.embed("It runs")).all()
     return encoder._engine.backend.isa

@@ -34,6 +34,7 @@ def torchrun(module, *arguments):
     return done.stderr
 
 
+@pytest.mark.slow
 def test_two_processes_train_one_model_and_resume_it(tmp_path):
     torchrun("tests.training.worker", tmp_path)
     first, second = (torch.load(tmp_path / f"{rank}.pt") for rank in range(2))

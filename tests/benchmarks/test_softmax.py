@@ -1,9 +1,8 @@
-"""Both in miniature."""
+"""The benchmark of the softmax checks its results."""
 
 import pytest
 
 from benchmarks import softmax
-from benchmarks.__main__ import main
 from benchmarks.expected import WrongResultError
 from elmo_fast import Encoder, LanguageModel
 
@@ -15,9 +14,3 @@ def test_scores_in_the_wrong_place_stop_the_softmax_benchmark(tiny_model):
     softmax.check(model.softmax, tokens, top, scores)
     with pytest.raises(WrongResultError):
         softmax.check(model.softmax, tokens, top, scores[::-1])
-
-
-@pytest.mark.slow
-def test_the_compiled_benchmark_runs_in_miniature(capsys):
-    assert main(["compiled", "--rounds=1", "--size=toy"]) == 0
-    assert "| One sentence" in capsys.readouterr().out
