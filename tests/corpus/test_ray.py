@@ -81,5 +81,5 @@ def test_every_batch_has_one_column_type(tiny_folder, encoder):
         block = accessor.batch_to_block(Embedder(tiny_folder)({"text": np.array(texts)}))
         types.add(str(block.schema))
         arrays = accessor.for_block(block).to_numpy()["embedding"]
-        assert_close(list(arrays), encoder.embed(texts), "exact")
+        assert [a.tolist() for a in arrays] == [a.tolist() for a in encoder.embed(texts)]
     assert len(types) == 1
