@@ -12,7 +12,6 @@ import numpy as np
 from elmo_fast.backends.base import DEFAULT_CACHE_BYTES
 from elmo_fast.backends.cpu.threads import thread_count
 from elmo_fast.engine import Block, Engine, Layers, LayerSelection, Record, Request
-from elmo_fast.loaded_model import disposable
 from elmo_fast.model import Model
 from elmo_fast.model.fingerprint import fingerprint
 from elmo_fast.settings import Settings
@@ -30,7 +29,7 @@ _MAX_UTF8_BYTES = 4
 
 
 class Embedding:
-    """The work of a job. It uses up the model's weights.
+    """The work of a job.
 
     Args:
         name: what outputs call the model.
@@ -58,7 +57,7 @@ class Embedding:
         self.vector_shape = selection.shape(config.dim)
         self.identity = {"name": name, "fingerprint": fingerprint(model), "config": asdict(config)}
         self.model, self.settings = replace(model, weights={}), settings.for_model(model)
-        self.engine = engine = Engine.of(disposable(model), self.settings, tuning)
+        self.engine = engine = Engine.of(model, self.settings, tuning)
         if engine.backend.device.type == "cpu":  # a GPU sizes the table from its own memory
             engine.cache_bytes = min(DEFAULT_CACHE_BYTES, config.dim * _CACHE_BYTES_PER_DIM)
             engine.clear_cache()
